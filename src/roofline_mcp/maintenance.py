@@ -5,15 +5,15 @@ import itertools
 import click
 
 from roofline_mcp.catalog import registry
-from roofline_mcp.catalog.formats import accounted_names
+from roofline_mcp.catalog.engines import known_engine, python_engines
 from roofline_mcp.catalog.location import RESOURCES
 from roofline_mcp.catalog.parser_table import parser_table
-from roofline_mcp.catalog.registry import KINDS, Names
+from roofline_mcp.catalog.registry import Names
 from roofline_mcp.catalog.versions import release_order
 from roofline_mcp.errors import RooflineError
 from roofline_mcp.proof import releases
-from roofline_mcp.proof.sources import PYTHON_ENGINES, read_names
-from roofline_mcp.vocabulary import Engine
+from roofline_mcp.proof.sources import read_names
+from roofline_mcp.vocabulary import KINDS, Engine
 
 PARSERS_PAGE = RESOURCES.parent / "docs" / "parsers.md"
 
@@ -22,13 +22,13 @@ PARSERS_PAGE = RESOURCES.parent / "docs" / "parsers.md"
 @click.option("--all", "read_all", is_flag=True, help="Also read again the releases that are already recorded.")
 @click.option("--offline", is_flag=True, help="Read no release; only write the page and list the names.")
 def main(read_all: bool, offline: bool) -> None:
-    """Record the parser names of new vLLM and SGLang releases, write docs/parsers.md, and list the names that the
+    """Record the parser names of the engines' new releases, write docs/parsers.md, and list the names that the
     catalog does not account for. Exits with 1 if there are any."""
     if not PARSERS_PAGE.parent.is_dir():
         raise click.UsageError("This command rewrites the project's own files. Run it from a checkout.")
     if not offline:
         try:
-            registry.record_releases({engine: _names_by_release(engine, read_all) for engine in PYTHON_ENGINES})
+            registry.record_releases({engine: _names_by_release(engine, read_all) for engine in python_engines()})
         except RooflineError as error:
             raise click.UsageError(f"{error} Nothing was changed.") from None
     PARSERS_PAGE.write_text(parser_table(), encoding="utf-8")
@@ -40,8 +40,8 @@ def main(read_all: bool, offline: bool) -> None:
 def unaccounted_names() -> list[str]:
     """A line for each name, in any recorded release, that is neither in the catalog nor an old spelling."""
     lines = []
-    for engine, kind in itertools.product(PYTHON_ENGINES, KINDS):
-        known = {*accounted_names(engine, kind), *registry.new_spellings(engine, kind)}
+    for engine, kind in itertools.product(python_engines(), KINDS):
+        known = {*registry.described_names(engine, kind), *registry.new_spellings(engine, kind)}
         for name in sorted(registry.every_name(engine, kind) - known):
             since = registry.first_release_with(engine, kind, name)
             lines.append(f"Not in the catalog: {engine} {kind} parser `{name}`, since {since}.")
@@ -50,7 +50,9 @@ def unaccounted_names() -> list[str]:
 
 def _names_by_release(engine: Engine, read_all: bool) -> dict[str, Names]:
     recorded = dict(registry.names_by_release(engine))
-    oldest = release_order(registry.first_covered(engine))
+    package = known_engine(engine).package
+    assert package
+    oldest = release_order(package.first_covered)
     for release in releases.published_releases(engine):
         if release_order(release) >= oldest and (read_all or release not in recorded):
             click.echo(f"Reading {engine} {release}.", err=True)
@@ -62,7 +64,7 @@ def _read_release(engine: Engine, release: str) -> Names:
     package = releases.release_source(engine, release) / engine
     names = {kind: read_names(package, engine, kind) for kind in KINDS}
     if not all(names.values()):
-        raise RooflineError(f"{package} keeps its parser names in a new place.", "Add that place to proof/sources.py.")
+        raise RooflineError(f"{package} keeps its parser names in a new place.", "Add that place to the engine's file.")
     return names
 
 

@@ -31,6 +31,11 @@ def excerpt(untrusted: str, limit: int = 200) -> str:
     return shorten(printable(visible).replace("\n", "\\n").replace("\t", "\\t"), limit)
 
 
+def bare_name(name: str) -> str:
+    """A name less its case and punctuation, so that `llama.cpp` and `LlamaCpp` are one."""
+    return "".join(filter(str.isalnum, name.lower()))
+
+
 def nearest(name: str, choices: Iterable[str]) -> str | None:
     """The choice that `name` most likely misspells."""
     import difflib

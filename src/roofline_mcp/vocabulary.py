@@ -4,8 +4,15 @@ from collections.abc import Awaitable, Callable
 from typing import Literal
 
 Engine = Literal["vllm", "sglang", "llamacpp", "ollama", "vllm.rs"]
+# What a call gets when it names no engine, and neither its launch definition nor this machine shows one.
+DEFAULT_ENGINE: Engine = "vllm"
+# For the one-line descriptions of the program, which are written before any engine's file is read.
+BEST_KNOWN_ENGINES = "vLLM, SGLang, llama.cpp and Ollama"
 Client = Literal["claude-code", "qwen-code", "codex", "opencode", "openai"]
 Api = Literal["chat", "messages", "responses"]
+# The two kinds of parser.
+Kind = Literal["tool", "reasoning"]
+KINDS: tuple[Kind, ...] = ("tool", "reasoning")
 Verdict = Literal["pass", "fail", "inconclusive", "unreachable"]
 CheckStatus = Literal["pass", "fail", "warn", "skip"]
 # How a detection or a recommendation is known.

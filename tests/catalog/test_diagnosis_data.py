@@ -6,7 +6,7 @@ import pytest
 
 from roofline_mcp import diagnosis
 from roofline_mcp.catalog.causes import causes, causes_page
-from roofline_mcp.catalog.knowledge import document
+from roofline_mcp.catalog.location import read_resource
 from roofline_mcp.catalog.phrases import Place, phrases
 from roofline_mcp.catalog.rules import rules
 from roofline_mcp.catalog.signatures import find_signatures, signatures
@@ -39,7 +39,7 @@ def test_every_fact_that_a_rule_asks_about_can_be_established():
 
 
 def test_only_real_causes_are_ruled_out_and_only_by_facts_that_rules_know():
-    for cause, conditions in document("facts")["rules_out"].items():
+    for cause, conditions in read_resource("diagnosis/facts")["rules_out"].items():
         assert cause in causes()
         assert set(re.findall(r"[\w:]+", " ".join(conditions))) <= ASKED
 
@@ -49,7 +49,7 @@ def test_every_stated_fact_counts_in_some_rule():
 
 
 def test_patterns_use_every_concept_and_no_other():
-    concepts = document("concepts")["concepts"]
+    concepts = read_resource("diagnosis/concepts")["concepts"]
     every_phrase = [phrase for place in get_args(Place) for phrase in phrases(place).values()]
     patterns = [pattern for phrase in every_phrase for pattern in (*phrase.patterns, *phrase.exceptions)]
     used = {name for pattern in patterns for run in pattern for term in run for name in term.names}

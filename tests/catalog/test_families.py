@@ -59,5 +59,5 @@ def test_families_name_only_what_the_catalog_has():
         assert family.source
         assert all(map(formats.call_format, family.call_formats))
         for engine, advice in family.advice.items():
-            assert not advice.tool or formats.formats_read_by(engine, advice.tool), family.id
-            assert not advice.reasoning or formats.styles_read_by(engine, advice.reasoning), family.id
+            assert not advice.tool or formats.markups_read_by(engine, "tool", advice.tool), family.id
+            assert not advice.reasoning or formats.markups_read_by(engine, "reasoning", advice.reasoning), family.id

@@ -4,7 +4,9 @@ import re
 import pytest
 
 from roofline_mcp.catalog import formats
-from roofline_mcp.catalog.registry import KINDS, every_name, registry_for
+from roofline_mcp.catalog.engines import known_engines
+from roofline_mcp.catalog.registry import described_names, every_name, registry_for
+from roofline_mcp.vocabulary import KINDS
 
 ENGINES = ("vllm", "sglang", "vllm.rs")
 
@@ -12,7 +14,7 @@ ENGINES = ("vllm", "sglang", "vllm.rs")
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_current_parser_name_is_accounted_for_and_none_is_invented(engine, kind):
-    assert registry_for(engine).names(kind) <= formats.accounted_names(engine, kind) <= every_name(engine, kind)
+    assert registry_for(engine).names(kind) <= described_names(engine, kind) <= every_name(engine, kind)
 
 
 def test_ids_are_unique_and_every_entry_has_a_source():
@@ -83,8 +85,14 @@ def test_either_marker_names_a_thinking_style(text, expected):
 
 
 def test_parsers_lead_back_to_what_they_read():
-    assert formats.formats_read_by("vllm", "hermes") == {"hermes", "hermes_inline"}
-    assert formats.formats_read_by("sglang", "qwen25") == {"hermes"}
-    assert formats.formats_read_by("vllm", "nonsense") == set()
-    assert formats.styles_read_by("sglang", "kimi") == {"kimi"}
-    assert formats.styles_read_by("sglang", "kimi_k2") == {"think"}
+    assert formats.markups_read_by("vllm", "tool", "hermes") == {"hermes", "hermes_inline"}
+    assert formats.markups_read_by("sglang", "tool", "qwen25") == {"hermes"}
+    assert formats.markups_read_by("vllm", "tool", "nonsense") == set()
+    assert formats.markups_read_by("sglang", "reasoning", "kimi") == {"kimi"}
+    assert formats.markups_read_by("sglang", "reasoning", "kimi_k2") == {"think"}
+
+
+@pytest.mark.parametrize("engine", known_engines(), ids=lambda engine: engine.name)
+def test_an_engines_file_names_only_known_formats_and_styles(engine):
+    assert engine.parsers.tool.keys() <= {known.id for known in formats.call_formats()}
+    assert engine.parsers.reasoning.keys() <= {style.id for style in formats.reasoning_styles()}

@@ -4,9 +4,9 @@ from typing import get_args
 import pytest
 
 from roofline_mcp.catalog.parser_table import parser_table
-from roofline_mcp.catalog.registry import KINDS, registry_for
+from roofline_mcp.catalog.registry import registry_for
 from roofline_mcp.maintenance import PARSERS_PAGE
-from roofline_mcp.vocabulary import Engine
+from roofline_mcp.vocabulary import KINDS, Engine
 
 
 def test_the_doc_page_is_current():

@@ -1,9 +1,8 @@
 import pytest
 
+from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.catalog.registry import (
-    KINDS,
     every_name,
-    first_covered,
     first_release_with,
     known_releases,
     new_spellings,
@@ -11,6 +10,7 @@ from roofline_mcp.catalog.registry import (
     releases_with,
     replacement_for,
 )
+from roofline_mcp.vocabulary import KINDS
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def test_a_release_has_as_many_names_as_the_running_engine_lists(engine, release
 
 @pytest.mark.parametrize("engine", ["vllm", "sglang"])
 def test_every_release_from_the_first_covered_answers_for_itself(engine):
-    assert known_releases(engine)[0] == first_covered(engine)
+    assert known_releases(engine)[0] == known_engine(engine).package.first_covered
     for release in known_releases(engine):
         registry = registry_for(engine, release)
         assert (registry.version, registry.caveat) == (release, None)

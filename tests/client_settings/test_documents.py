@@ -9,10 +9,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
+from roofline_mcp.catalog.clients import known_client
 from roofline_mcp.clients import litellm
 from roofline_mcp.clients.documents import exports
-from roofline_mcp.clients.known import known_client
-from roofline_mcp.clients.setup import Setup
+from roofline_mcp.clients.setup import Setup, settings_for
 from roofline_mcp.text import printable
 
 URL = "http://127.0.0.1:8000"
@@ -29,7 +29,7 @@ names = st.lists(st.sampled_from(PIECES) | st.text(min_size=1), min_size=1, max_
 
 
 def settings(client, name="m", **fields):
-    return known_client(client).settings(Setup(URL, name, 65_536, **fields))
+    return settings_for(known_client(client), Setup(URL, name, 65_536, **fields))
 
 
 def exported(env, variable, folder, **environ):
@@ -70,7 +70,7 @@ def test_opencode_finds_nothing_to_substitute_but_the_key(name):
 @example("os.environ/HOME")
 @example("*")
 def test_the_name_stays_text_in_the_proxys_yaml(name):
-    proxied = litellm.behind_proxy(known_client("openai").settings, Setup(URL, name, 65_536))
+    proxied = litellm.behind_proxy(known_client("openai"), Setup(URL, name, 65_536))
 
     [route] = YAML(typ="safe").load(proxied.files[-1].content)["model_list"]
 

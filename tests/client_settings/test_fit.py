@@ -1,7 +1,7 @@
 import pytest
 
+from roofline_mcp.catalog.clients import known_client
 from roofline_mcp.clients.fit import Fit
-from roofline_mcp.clients.known import known_client
 from roofline_mcp.engines.server import ServerFacts
 
 

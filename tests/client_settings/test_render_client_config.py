@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from roofline_mcp.clients.known import known_clients
+from roofline_mcp.catalog.clients import known_clients
 from roofline_mcp.clients.mcp_server import this_server
 from roofline_mcp.config import Backend, Config
 from roofline_mcp.demo.backend import Rejected

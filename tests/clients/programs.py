@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from roofline_mcp.clients.known import known_client
+from roofline_mcp.catalog.clients import known_client
 from tests.engines.install import cached, conda_program, run
 
 _INSPECTOR = "@modelcontextprotocol/inspector@2.12.0"

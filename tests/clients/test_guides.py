@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from roofline_mcp.clients.known import known_clients
+from roofline_mcp.catalog.clients import known_clients
 from tests.clients import programs
 from tests.clients.desk import HEADLESS, LAST_WORDS, PORT, URL, guide_commands
 from tests.clients.sandbox import USER

@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from roofline_mcp.clients.known import known_client
+from roofline_mcp.catalog.clients import known_client
 from roofline_mcp.clients.mcp_server import READ_ONLY_TOOLS
 from tests.clients.desk import HEADLESS, MODEL, URL
 from tests.support.thinking_model import thinking_model

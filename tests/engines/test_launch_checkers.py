@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from roofline_mcp.engines.flags import OPTIONS, ParserSettings
+from roofline_mcp.catalog.engines import known_engine
+from roofline_mcp.engines.flags import ParserSettings
 from roofline_mcp.launch.edit import edit_launch
 from tests.engines import programs
 from tests.engines.install import conda_program, python_env
@@ -134,7 +135,7 @@ def test_llama_server_has_the_flags_and_variables_that_we_read():
     help_text = output_of(programs.llama_server_program(), "--help")
     words = set(re.findall(r"[\w-]+", help_text))
 
-    for option in OPTIONS["llamacpp"].values():
+    for option in known_engine("llamacpp").options.values():
         assert {*option.spellings, *option.negations, *filter(None, [option.variable])} <= words
 
 
@@ -148,7 +149,7 @@ def test_an_engine_has_the_flags_that_we_read_and_takes_their_abbreviations(engi
     printed = output_of(python, "-B", "-c", script, cwd=inside, HOME=str(tmp_path), VLLM_TARGET_DEVICE="cpu")
     real = json.loads(printed.splitlines()[-1])
 
-    options = OPTIONS[engine].values()
+    options = known_engine(engine).options.values()
     assert [option.flag for option in options if option.flag not in real] == []
     meanings = {
         option.shortest: {real[flag] for flag in real if flag.startswith(option.shortest)}

@@ -7,13 +7,15 @@ import pytest
 
 from roofline_mcp.catalog.formats import call_formats
 from roofline_mcp.catalog.registry import registry_for
+from roofline_mcp.engines.server import ServerFacts
+from roofline_mcp.engines.sglang import Sglang
 from roofline_mcp.models.recommend import recommend_for_format
 from roofline_mcp.models.samples import format_samples
 from roofline_mcp.operations import engine_release
 from roofline_mcp.operations.recommend_parsers import Arguments, run
 from roofline_mcp.proof.installed import installations_in, installed_registry
 from roofline_mcp.proof.interpreter import child_reader, started_child
-from roofline_mcp.proof.live import LiveSglang
+from roofline_mcp.proof.live import ServerReader
 from roofline_mcp.proof.prove import prove
 from roofline_mcp.proof.readers import NotRun, Pair
 from roofline_mcp.wire.client import Http
@@ -127,7 +129,12 @@ async def test_a_remote_sglang_proves_over_http(caller, sglang, monkeypatch):
 async def test_a_live_sglang_refutes_wrong_parsers_without_a_restart(caller, sglang):
     samples, registry = await format_samples("qwen3_coder", "think"), registry_for("sglang", NEWEST["sglang"])
     async with Http(caller.policy.endpoint(sglang.url)) as http:
-        proof = await prove(LiveSglang(http), samples, registry, {"tool": ["qwen"], "reasoning": ["kimi"]})
+        proof = await prove(
+            ServerReader(Sglang(http, ServerFacts(engine="sglang"))),
+            samples,
+            registry,
+            {"tool": ["qwen"], "reasoning": ["kimi"]},
+        )
     assert (proof.status, proof.chosen.tool) == ("proven", "qwen3_coder")
     assert [warning.split("`")[1] for warning in proof.warnings] == ["qwen", "kimi"]
 

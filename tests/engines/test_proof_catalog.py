@@ -46,7 +46,7 @@ NOT_STREAMED = {("vllm", "think_answer")}
 def cases(kind, markups):
     for markup in markups:
         for engine, newest in NEWEST.items():
-            listed = markup.parsers.get(engine, ())
+            listed = markup.readers(engine).names
             if valid := [name for name in listed if name in registry_for(engine, newest).names(kind)]:
                 yield pytest.param((engine, newest), markup, valid[0], id=f"{engine}-{markup.id}")
             elif listed:

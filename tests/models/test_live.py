@@ -6,7 +6,7 @@ import jinja2
 import pytest
 
 from roofline_mcp.engines.server import Server, ServerFacts
-from roofline_mcp.models.detect import detect_server
+from roofline_mcp.models.live import detect_server
 from roofline_mcp.models.samples import render_samples
 from tests.models.builders import SWITCHED, XML_CALL, model_folder, template
 

@@ -6,7 +6,8 @@ from roofline_mcp.catalog.families import families
 from roofline_mcp.catalog.registry import known_releases, registry_for
 from roofline_mcp.models.detect import detect_name
 from roofline_mcp.models.detection import ChatTemplate, Detection
-from roofline_mcp.models.recommend import recommend, recommend_for_format, with_parsers
+from roofline_mcp.models.recommend import recommend, recommend_for_format
+from roofline_mcp.models.recommendation import with_parsers
 
 HERMES = Detection("model", "folder", "inferred", call_format="hermes", shows_tools=True, keeps_calls=True)
 

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from roofline_mcp.models.samples import Call, Sample
+from roofline_mcp.models.conversation import Call
+from roofline_mcp.models.samples import Sample
 from roofline_mcp.proof.judge import call_fault, leftover, thinking_fault
 from roofline_mcp.proof.readers import Reading
 

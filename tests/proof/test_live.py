@@ -3,9 +3,11 @@ import json
 import httpx
 import pytest
 
+from roofline_mcp.engines.server import ServerFacts
+from roofline_mcp.engines.sglang import Sglang
 from roofline_mcp.models.samples import Sample, Samples
 from roofline_mcp.policy import Endpoint
-from roofline_mcp.proof.live import LiveSglang
+from roofline_mcp.proof.live import ServerReader
 from roofline_mcp.proof.readers import NoProof, NotRun, Pair
 from roofline_mcp.wire.client import Http
 from tests.support.captures import captured
@@ -25,7 +27,7 @@ def replay(name):
 
 async def read(answer, pair, *, streamed=False):
     async with Http(Endpoint("http://127.0.0.1:30000"), httpx.MockTransport(answer)) as http:
-        reader = LiveSglang(http)
+        reader = ServerReader(Sglang(http, ServerFacts(engine="sglang")))
         await reader.set_model(Samples((SAMPLE,), ("<think>", "</think>"), "template"))
         return (await reader.read(pair, [SAMPLE], streamed=streamed))[0]
 

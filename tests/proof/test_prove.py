@@ -3,7 +3,8 @@ import json
 import pytest
 
 from roofline_mcp.catalog.registry import Registry
-from roofline_mcp.models.samples import Call, Sample, Samples
+from roofline_mcp.models.conversation import Call
+from roofline_mcp.models.samples import Sample, Samples
 from roofline_mcp.proof.prove import prove
 from roofline_mcp.proof.readers import NotRun, Pair, Reading
 

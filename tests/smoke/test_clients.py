@@ -4,9 +4,7 @@ import json
 
 import pytest
 
-from roofline_mcp.clients.known import known_client
 from roofline_mcp.demo.scripted_model import write
-from roofline_mcp.smoke.shapes import client_shapes
 from tests.smoke.gateway import Twist, spell
 from tests.smoke.harness import detail, engine, first_cause, gateway, smoke_result, statuses
 from tests.smoke.twists import FAULTS, on_messages
@@ -37,12 +35,6 @@ async def test_a_healthy_server_passes_the_clients_own_shapes(caller, client, ro
     assert (result.verdict, statuses(result)) == ("pass", {})
     sent = json.dumps([request for path, request in healthy.asked if path == route])
     assert [mark for mark in marks if mark not in sent] == []
-
-
-@pytest.mark.parametrize("name", sorted(client_shapes()))
-def test_the_shapes_agree_with_what_the_client_settings_say(name):
-    shape, known = client_shapes()[name], known_client(name)
-    assert (shape.api, shape.prompt_tokens) == (known.api, known.first_request_tokens)
 
 
 async def test_a_missing_route_fails_only_the_client_that_needs_it(caller):

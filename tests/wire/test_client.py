@@ -10,7 +10,8 @@ import pytest
 
 from roofline_mcp.errors import BadInput, Unreachable
 from roofline_mcp.policy import Endpoint, Policy
-from roofline_mcp.wire.client import Http, Limits
+from roofline_mcp.wire.client import Http
+from roofline_mcp.wire.pace import Limits
 from tests.support.stand_in import serving
 
 pytestmark = pytest.mark.anyio

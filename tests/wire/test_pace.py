@@ -5,8 +5,8 @@ import httpx
 import pytest
 
 from roofline_mcp.policy import Endpoint
-from roofline_mcp.wire.client import Http, Limits
-from roofline_mcp.wire.pace import Pace
+from roofline_mcp.wire.client import Http
+from roofline_mcp.wire.pace import Limits, Pace
 from tests.wire.clock import run_in_no_time
 
 LIMITS = Limits(total_s=100, stall_s=10)

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from roofline_mcp.catalog.knowledge import document
+from roofline_mcp.catalog.location import read_resource
 
 
 @dataclass(frozen=True)
@@ -16,13 +16,13 @@ class Cause:
     next_check: str
     # Causes that look alike from the client, the likeliest first.
     rivals: Sequence[str]
-    # By engine, proxy or client.
+    # By proxy. An engine's or a client's own fixes are in its file.
     fix_for: Mapping[str, str] = field(default_factory=dict)
 
 
 @functools.cache
 def causes() -> dict[str, Cause]:
-    return {name: Cause(name, **entry) for name, entry in document("causes").items()}
+    return {name: Cause(name, **entry) for name, entry in read_resource("diagnosis/causes").items()}
 
 
 def causes_page() -> str:

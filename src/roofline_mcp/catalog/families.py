@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
-from roofline_mcp.catalog.formats import read_data
+from roofline_mcp.catalog.location import read_resource
 from roofline_mcp.vocabulary import Engine
 
 _LONGEST_NAME = 200
@@ -68,7 +68,7 @@ def families() -> tuple[Family, ...]:
         advice = {engine: Advice(**entry[engine]) for engine in get_args(Engine) if engine in entry}
         return Family(**{key: value for key, value in entry.items() if key not in advice}, advice=advice)
 
-    return tuple(map(read, read_data("families")["family"]))
+    return tuple(map(read, read_resource("models/families")["family"]))
 
 
 def family(family_id: str) -> Family:

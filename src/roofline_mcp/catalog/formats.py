@@ -2,14 +2,13 @@
 
 import functools
 import re
-import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import ClassVar
 
-from roofline_mcp.catalog.location import RESOURCES
-from roofline_mcp.catalog.registry import Kind
-from roofline_mcp.vocabulary import Engine
+from roofline_mcp.catalog.engines import Readers, known_engine
+from roofline_mcp.catalog.location import RESOURCES, read_resource
+from roofline_mcp.vocabulary import Engine, Kind
 
 MODEL_DATA = RESOURCES / "models"
 # A tag, in any format, that has to do with a call.
@@ -30,11 +29,11 @@ class Markup:
     title: str
     pattern: str
     source: str
-    parsers: Mapping[Engine, Sequence[str]] = field(default_factory=dict)
-    aliases: Mapping[Engine, Sequence[str]] = field(default_factory=dict)
+    kind: ClassVar[Kind]
 
-    def readers(self, engine: Engine) -> tuple[str, ...]:
-        return (*self.parsers.get(engine, ()), *self.aliases.get(engine, ()))
+    def readers(self, engine: Engine) -> Readers:
+        """The engine's parsers for it. The names come from all releases: check them against a Registry."""
+        return known_engine(engine).parsers.by_markup(self.kind).get(self.id, Readers())
 
     @functools.cached_property
     def expression(self) -> re.Pattern[str]:
@@ -52,10 +51,10 @@ class Writer:
 
 @dataclass(frozen=True, kw_only=True)
 class CallFormat(Markup):
+    kind = "tool"
     marker: str
     bare: bool = False
     reasoning: str | None = None
-    packages: Mapping[Engine, str] = field(default_factory=dict)
     note: str | None = None
     call_id: str | None = None
     misspelt: str | None = None
@@ -64,13 +63,13 @@ class CallFormat(Markup):
 
 @dataclass(frozen=True, kw_only=True)
 class ReasoningStyle(Markup):
+    kind = "reasoning"
     opens: str
     closes: str
     answer: str = "{}"
     prefilled: bool = False
     refines: str | None = None
     switch: Mapping[str, bool | str] = field(default_factory=dict)
-    by_switch: Mapping[str, Mapping[Engine, str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ class Switch:
 
 @functools.cache
 def call_formats() -> tuple[CallFormat, ...]:
-    entries = read_data("call_formats")["format"]
+    entries = read_resource("models/call_formats")["format"]
     return tuple(CallFormat(**entry | {"write": entry.get("write") and Writer(**entry["write"])}) for entry in entries)
 
 
@@ -93,12 +92,12 @@ def reasoning_styles() -> tuple[ReasoningStyle, ...]:
     def either_marker(entry: Mapping[str, str]) -> str:
         return "|".join(re.escape(entry[marker]).replace("\\ ", r"\s") for marker in ("opens", "closes"))
 
-    entries = read_data("reasoning_styles")["style"]
+    entries = read_resource("models/reasoning_styles")["style"]
     return tuple(ReasoningStyle(**{"pattern": either_marker(entry), **entry}) for entry in entries)
 
 
 def known_switches() -> tuple[Switch, ...]:
-    return tuple(Switch(**entry) for entry in read_data("reasoning_styles")["switches"])
+    return tuple(Switch(**entry) for entry in read_resource("models/reasoning_styles")["switches"])
 
 
 def call_format(format_id: str) -> CallFormat:
@@ -140,41 +139,10 @@ def classify_thinking_text(text: str) -> str | None:
     return next((style.id for style in reasoning_styles() if style.expression.search(text)), None)
 
 
-def parsers_for(format_id: str, engine: Engine) -> tuple[str, ...]:
-    """The preferred first. The names come from all releases: check them against a Registry."""
-    return call_format(format_id).readers(engine)
-
-
-def reasoning_parsers_for(style_id: str, engine: Engine) -> tuple[str, ...]:
-    return reasoning_style(style_id).readers(engine)
-
-
-def formats_read_by(engine: Engine, parser: str) -> frozenset[str]:
-    """Empty for an unknown name, and for a parser with no format of its own."""
-    return frozenset(known.id for known in call_formats() if parser in known.readers(engine))
-
-
-def styles_read_by(engine: Engine, parser: str) -> frozenset[str]:
-    return frozenset(style.id for style in reasoning_styles() if parser in style.readers(engine))
-
-
-def tokenizer_described_parser(engine: Engine) -> str | None:
-    """The tool and reasoning parser that follows `response_template` in the tokenizer's config."""
-    name: str | None = read_data("call_formats")["described_by_tokenizer"].get(engine)
-    return name
-
-
-def accounted_names(engine: Engine, kind: Kind) -> frozenset[str]:
-    """Every parser name that the catalog can explain."""
-    markups = call_formats() if kind == "tool" else reasoning_styles()
-    no_parser = read_data("call_formats")["no_parser"].get(engine) if kind == "tool" else None
-    formless = (tokenizer_described_parser(engine), no_parser)
-    return frozenset(filter(None, formless)).union(*(markup.readers(engine) for markup in markups))
-
-
-@functools.cache
-def read_data(name: str) -> dict[str, Any]:
-    return tomllib.loads((MODEL_DATA / f"{name}.toml").read_text(encoding="utf-8"))
+def markups_read_by(engine: Engine, kind: Kind, parser: str) -> frozenset[str]:
+    """The ids of the formats or styles that a parser reads. An unknown name reads none."""
+    by_markup = known_engine(engine).parsers.by_markup(kind)
+    return frozenset(markup for markup, readers in by_markup.items() if parser in readers.all)
 
 
 def _unescaped(text: str) -> str:

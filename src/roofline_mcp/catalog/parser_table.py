@@ -1,43 +1,32 @@
 """The catalog as a Markdown page: the `roofline://parsers` resources, and docs/parsers.md."""
 
 from collections.abc import Iterable, Sequence
+from typing import get_args
 
 from roofline_mcp.catalog import formats
+from roofline_mcp.catalog.engines import known_engine, title_of
 from roofline_mcp.catalog.families import Advice, Family, families
 from roofline_mcp.catalog.formats import Markup
-from roofline_mcp.catalog.registry import (
-    ENGINE_TITLES,
-    KINDS,
-    Kind,
-    every_name,
-    known_releases,
-    new_spellings,
-    registry_for,
-    releases_with,
-)
-from roofline_mcp.vocabulary import Engine
+from roofline_mcp.catalog.registry import every_name, known_releases, new_spellings, registry_for, releases_with
+from roofline_mcp.vocabulary import KINDS, Engine, Kind
 
 _NONE = "–"
 _INTRODUCTION = (
     "Generated from the catalog by `python -m roofline_mcp.maintenance`. A model's own template counts for more than "
     "its family's row: `recommend_parsers` reads it, and spells the names for any release."
 )
-_HOW_TO_SET: dict[Engine, str] = {
-    "vllm": "`--enable-auto-tool-choice --tool-call-parser TOOL --reasoning-parser REASONING`. There is no `auto`.",
-    "sglang": "`--tool-call-parser TOOL --reasoning-parser REASONING`.",
-    "vllm.rs": "`--enforce-parser TOOL`. It has no reasoning parser to set.",
-    "llamacpp": "No parser names: `--jinja` builds one from the template, which `--chat-template-file` replaces.",
-    "ollama": "No parser names on the command line: the Modelfile's `TEMPLATE`, or `RENDERER` and `PARSER`, decide.",
-}
 
 
 def parser_table(engine: Engine | None = None) -> str:
     """For one engine, or for all."""
-    engines = [engine] if engine else list(_HOW_TO_SET)
+    engines = [engine] if engine else list(get_args(Engine))
     sections = [
-        f"# Parsers for {ENGINE_TITLES[engine]}" if engine else "# Parsers",
+        f"# Parsers for {title_of(engine)}" if engine else "# Parsers",
         _INTRODUCTION,
-        _table(["Engine", "How to set them"], ([registry_for(each).title, _HOW_TO_SET[each]] for each in engines)),
+        _table(
+            ["Engine", "How to set them"],
+            ([registry_for(each).title, known_engine(each).parsers.how_to_set] for each in engines),
+        ),
     ]
     if named := [each for each in engines if registry_for(each).tool_parsers]:
         sections += [*_families(named), *_call_formats(named), *_reasoning_styles(named), *_retired_names(named)]
@@ -55,8 +44,8 @@ def _families(engines: Sequence[Engine]) -> list[str]:
 
 def _family_cell(family: Family, engine: Engine) -> str:
     advice, registry = family.advice.get(engine, Advice()), registry_for(engine)
-    tools = formats.parsers_for(family.call_format, engine) if family.call_format else ()
-    styles = formats.reasoning_parsers_for(family.reasoning, engine) if family.reasoning else ()
+    tools = formats.call_format(family.call_format).readers(engine).all if family.call_format else ()
+    styles = formats.reasoning_style(family.reasoning).readers(engine).all if family.reasoning else ()
     cell = _first_valid((advice.tool, *tools), registry.tool_parsers)
     if registry.reasoning_parsers:
         cell += f" / {_first_valid((advice.reasoning, *styles), registry.reasoning_parsers)}"
@@ -74,8 +63,8 @@ def _call_formats(engines: Sequence[Engine]) -> list[str]:
         [known.title, _code(known.marker), *(_readers(known, engine, "tool") for engine in engines)]
         for known in formats.call_formats()
     )
-    described = [(engine, formats.tokenizer_described_parser(engine)) for engine in engines]
-    formless = " and ".join(f"{ENGINE_TITLES[engine]}'s `{name}`" for engine, name in described if name)
+    described = [(engine, known_engine(engine).parsers.described_by_tokenizer) for engine in engines]
+    formless = " and ".join(f"{title_of(engine)}'s `{name}`" for engine, name in described if name)
     return [
         "## By call format",
         "The preferred parser comes first. In brackets: the releases that have it, if not all do."
@@ -96,7 +85,7 @@ def _reasoning_styles(engines: Sequence[Engine]) -> list[str]:
 
 
 def _readers(markup: Markup, engine: Engine, kind: Kind) -> str:
-    return ", ".join(f"`{name}`{_span(engine, kind, name)}" for name in markup.readers(engine)) or _NONE
+    return ", ".join(f"`{name}`{_span(engine, kind, name)}" for name in markup.readers(engine).all) or _NONE
 
 
 def _span(engine: Engine, kind: Kind, name: str) -> str:
@@ -109,7 +98,7 @@ def _span(engine: Engine, kind: Kind, name: str) -> str:
 def _retired_names(engines: Sequence[Engine]) -> list[str]:
     rows = [
         [
-            ENGINE_TITLES[engine],
+            title_of(engine),
             kind,
             f"`{name}`",
             releases_with(engine, kind, name)[-1],
@@ -123,7 +112,7 @@ def _retired_names(engines: Sequence[Engine]) -> list[str]:
 
 
 def _titles(engines: Sequence[Engine]) -> list[str]:
-    return [ENGINE_TITLES[engine] for engine in engines]
+    return [title_of(engine) for engine in engines]
 
 
 def _code(marker: str) -> str:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
-from roofline_mcp.catalog.knowledge import document, documents
+from roofline_mcp.catalog.location import read_resource, read_resources
 
 NEGATION = "NOT"
 
@@ -51,7 +51,7 @@ def phrases(place: Place) -> dict[str, Phrase]:
     """By the fact that each one states, or for `clauses` by the kind of clause."""
     return {
         name: Phrase(_patterns(lines, excepted=False), _patterns(lines, excepted=True))
-        for topic in documents("phrases")
+        for topic in read_resources("diagnosis/phrases")
         for name, lines in topic.get(place, {}).items()
     }
 
@@ -59,7 +59,7 @@ def phrases(place: Place) -> dict[str, Phrase]:
 @functools.cache
 def vocabulary() -> dict[str, list[tuple[tuple[str, ...], str]]]:
     """By its first stem: each word or idiom, and the concept that it stands for."""
-    entries, concepts = defaultdict(list), document("concepts")["concepts"]
+    entries, concepts = defaultdict(list), read_resource("diagnosis/concepts")["concepts"]
 
     def members(concept: str) -> list[str]:
         return [word for name in concepts[concept].split() for word in (members(name) if name.isupper() else [name])]
@@ -72,12 +72,14 @@ def vocabulary() -> dict[str, list[tuple[tuple[str, ...], str]]]:
 
 @functools.cache
 def _respellings() -> list[tuple[re.Pattern[str], str]]:
-    return [(re.compile(spelling), word) for word, spelling in document("concepts")["respelled"].items()]
+    return [(re.compile(spelling), word) for word, spelling in read_resource("diagnosis/concepts")["respelled"].items()]
 
 
 @functools.cache
 def _base_forms() -> dict[str, str]:
-    return {form: base for base, forms in document("concepts")["irregular"].items() for form in forms.split()}
+    return {
+        form: base for base, forms in read_resource("diagnosis/concepts")["irregular"].items() for form in forms.split()
+    }
 
 
 @functools.lru_cache(maxsize=8192)

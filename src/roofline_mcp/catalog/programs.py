@@ -1,25 +1,28 @@
 """Telling from a text which engine, proxy or client it speaks of."""
 
-import functools
 import re
-from typing import Literal, cast
+from collections.abc import Mapping
 
-from roofline_mcp.catalog.knowledge import document
+from roofline_mcp.catalog.clients import known_clients
+from roofline_mcp.catalog.engines import engines_by_rank
+from roofline_mcp.catalog.location import read_resource
 from roofline_mcp.vocabulary import Engine
-
-Role = Literal["engines", "proxies", "clients"]
 
 
 def engine_in(text: str) -> Engine | None:
-    return cast(Engine | None, program_in("engines", text))
-
-
-def program_in(role: Role, text: str) -> str | None:
     lowered = text.lower()
-    return next((name for name, pattern in _patterns()[role].items() if pattern.search(lowered)), None)
+    return next((engine.name for engine in engines_by_rank() if re.search(engine.mentioned_as, lowered)), None)
 
 
-@functools.cache
-def _patterns() -> dict[str, dict[str, re.Pattern[str]]]:
-    roles = document("programs").items()
-    return {role: {name: re.compile(text) for name, text in names.items()} for role, names in roles}
+def client_in(text: str) -> str | None:
+    own = {client.name: client.mentioned_as for client in known_clients().values() if client.mentioned_as}
+    return _first_match(own | read_resource("diagnosis/programs")["clients"], text)
+
+
+def proxy_in(text: str) -> str | None:
+    return _first_match(read_resource("diagnosis/programs")["proxies"], text)
+
+
+def _first_match(patterns: Mapping[str, str], text: str) -> str | None:
+    lowered = text.lower()
+    return next((name for name, pattern in patterns.items() if re.search(pattern, lowered)), None)

@@ -2,33 +2,25 @@
 
 import functools
 import json
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from roofline_mcp import files
+from roofline_mcp.catalog.engines import known_engine, title_of
 from roofline_mcp.catalog.location import RESOURCES
 from roofline_mcp.catalog.versions import Version, read_version, release_order
-from roofline_mcp.vocabulary import Engine
+from roofline_mcp.text import bare_name
+from roofline_mcp.vocabulary import KINDS, Engine, Kind
 
-Kind = Literal["tool", "reasoning"]
 Names = Mapping[Kind, frozenset[str]]
-KINDS: tuple[Kind, ...] = ("tool", "reasoning")
-ENGINE_TITLES: dict[Engine, str] = {
-    "vllm": "vLLM",
-    "sglang": "SGLang",
-    "llamacpp": "llama.cpp",
-    "ollama": "Ollama",
-    "vllm.rs": "vllm.rs",
-}
 # Generated from the engines' releases by `python -m roofline_mcp.maintenance`.
 RELEASE_DATA = RESOURCES / "registries.json"
 
 
 @dataclass(frozen=True)
 class Registry:
-    """Both sets are empty for an engine that takes no parser names (llama.cpp, Ollama)."""
+    """The parser names of one release. Both sets are empty for an engine that takes no names."""
 
     engine: Engine
     # The release that the names were read from. None where names do not depend on it.
@@ -44,7 +36,7 @@ class Registry:
 
     @property
     def title(self) -> str:
-        return f"{ENGINE_TITLES[self.engine]} {self.version or ''}".strip()
+        return f"{title_of(self.engine)} {self.version or ''}".strip()
 
 
 @functools.cache
@@ -71,11 +63,6 @@ def record_releases(engines: Mapping[Engine, Mapping[str, Names]]) -> None:
     names_by_release.cache_clear()
 
 
-def first_covered(engine: Engine) -> str:
-    """The release from which names are recorded."""
-    return str(_notes()["first_covered"][engine])
-
-
 def known_releases(engine: Engine) -> tuple[str, ...]:
     """Oldest first; empty for an engine whose names are not kept by release."""
     return tuple(names_by_release(engine))
@@ -85,8 +72,7 @@ def registry_for(engine: Engine, version: str | None = None) -> Registry:
     """The names in the known release nearest to `version`, or in the newest if it is missing or not understood."""
     releases = names_by_release(engine)
     if not releases:
-        fixed = _notes().get("fixed", {}).get(engine, {})
-        return Registry(engine, None, frozenset(fixed.get("tool", ())), frozenset(fixed.get("reasoning", ())))
+        return Registry(engine, None, described_names(engine, "tool"), described_names(engine, "reasoning"))
     release, caveat = _nearest_release(engine, version)
     return Registry(engine, release, releases[release]["tool"], releases[release]["reasoning"], caveat=caveat)
 
@@ -106,10 +92,17 @@ def every_name(engine: Engine, kind: Kind) -> frozenset[str]:
     return registry_for(engine).names(kind).union(*by_release)
 
 
+def described_names(engine: Engine, kind: Kind) -> frozenset[str]:
+    """Every parser name that the engine's file explains."""
+    parsers = known_engine(engine).parsers
+    formless = (parsers.described_by_tokenizer, parsers.parses_nothing if kind == "tool" else None)
+    return frozenset(filter(None, formless)).union(*(readers.all for readers in parsers.by_markup(kind).values()))
+
+
 def new_spellings(engine: Engine, kind: Kind) -> dict[str, str]:
     """The new name of each parser that was renamed, by its old one."""
-    renames = _notes()["renamed"]
-    return {rename["old"]: rename["new"] for rename in renames if (rename["engine"], rename["kind"]) == (engine, kind)}
+    renames = known_engine(engine).parsers.renamed
+    return {rename["old"]: rename["new"] for rename in renames if rename["kind"] == kind}
 
 
 def replacement_for(engine: Engine, kind: Kind, name: str, version: str | None = None) -> str | None:
@@ -118,9 +111,9 @@ def replacement_for(engine: Engine, kind: Kind, name: str, version: str | None =
     if name in valid:
         return None
     for old, new in new_spellings(engine, kind).items():
-        if _bare(name) in (_bare(old), _bare(new)):
+        if bare_name(name) in (bare_name(old), bare_name(new)):
             return next((spelling for spelling in (new, old) if spelling in valid), None)
-    return next((spelling for spelling in sorted(valid) if _bare(spelling) == _bare(name)), None)
+    return next((spelling for spelling in sorted(valid) if bare_name(spelling) == bare_name(name)), None)
 
 
 def _changes(releases: Mapping[str, Names]) -> dict[str, dict[str, list[str]]]:
@@ -135,12 +128,8 @@ def _changes(releases: Mapping[str, Names]) -> dict[str, dict[str, list[str]]]:
     return changes
 
 
-def _bare(name: str) -> str:
-    return "".join(filter(str.isalnum, name.lower()))
-
-
 def _nearest_release(engine: Engine, typed: str | None) -> tuple[str, str | None]:
-    releases, wanted, title = known_releases(engine), read_version(typed), ENGINE_TITLES[engine]
+    releases, wanted, title = known_releases(engine), read_version(typed), title_of(engine)
     oldest, newest = releases[0], releases[-1]
     # Vendors' images carry a year and month, and a build without git tags calls itself 0.0.0 or 0.1.dev1.
     if wanted is None or wanted.series[0] > release_order(newest)[0] + 9 or wanted.series <= (0, 1):
@@ -163,8 +152,3 @@ def _is_within(release: str, wanted: Version) -> bool:
         return numbers[:2] <= wanted.series
     # A preview is only sure to have what the release before it had.
     return numbers < wanted.numbers if wanted.is_preview else numbers <= wanted.numbers
-
-
-@functools.cache
-def _notes() -> dict[str, Any]:
-    return tomllib.loads((RESOURCES / "parser_names.toml").read_text(encoding="utf-8"))

@@ -4,10 +4,10 @@ import functools
 import math
 from collections.abc import Set
 
-from roofline_mcp.catalog.knowledge import DIAGNOSIS
+from roofline_mcp.catalog.location import RESOURCES
 
 # A heading with the causes, then a line for each feature: its name, a tab, and `column:weight` pairs.
-WEIGHTS_FILE = DIAGNOSIS / "resemblance.tsv"
+WEIGHTS_FILE = RESOURCES / "diagnosis" / "resemblance.tsv"
 # Weights are stored as whole numbers of this unit.
 WEIGHT_UNIT = 0.25
 _PADDING = 150

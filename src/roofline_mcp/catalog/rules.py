@@ -5,7 +5,7 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from roofline_mcp.catalog.knowledge import document, documents
+from roofline_mcp.catalog.location import read_resource, read_resources
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Rule:
 @functools.cache
 def rules() -> tuple[Rule, ...]:
     """Their order breaks ties between causes."""
-    return tuple(build_rule(**entry) for topic in documents("rules") for entry in topic["rule"])
+    return tuple(build_rule(**entry) for topic in read_resources("diagnosis/rules") for entry in topic["rule"])
 
 
 def build_rule(when: str = "", **fields: Any) -> Rule:
@@ -48,20 +48,20 @@ def build_rule(when: str = "", **fields: Any) -> Rule:
 
 def group(name: str) -> tuple[str, ...]:
     """The facts that a name stands for: itself, unless it names a group."""
-    members: str | None = document("facts")["groups"].get(name)
+    members: str | None = read_resource("diagnosis/facts")["groups"].get(name)
     return tuple(fact for member in members.split() for fact in group(member)) if members else (name,)
 
 
 def explained_by(facts: Container[str]) -> set[str]:
     """The symptoms that are only other words for one of these facts."""
-    entries: dict[str, str] = document("facts")["explains"]
+    entries: dict[str, str] = read_resource("diagnosis/facts")["explains"]
     held = (others for name, others in entries.items() if any(fact in facts for fact in group(name)))
     return {other for others in held for other in others.split()}
 
 
 def ruled_out_by(facts: Container[str]) -> set[str]:
     """The causes that these facts contradict."""
-    entries: dict[str, list[str]] = document("facts")["rules_out"]
+    entries: dict[str, list[str]] = read_resource("diagnosis/facts")["rules_out"]
     return {
         cause
         for cause, conditions in entries.items()

@@ -6,7 +6,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from roofline_mcp.catalog.knowledge import documents
+from roofline_mcp.catalog.engines import known_engines
+from roofline_mcp.catalog.location import read_resources
 from roofline_mcp.catalog.rules import Rule, build_rule
 
 _GAP = "…"
@@ -46,7 +47,9 @@ class Sighting:
 
 @functools.cache
 def signatures() -> tuple[Signature, ...]:
-    return tuple(_build(**entry) for program in documents("signatures") for entry in program["signature"])
+    of_engines = [entry for engine in known_engines() for entry in engine.signature]
+    of_others = [entry for program in read_resources("diagnosis/signatures") for entry in program["signature"]]
+    return tuple(_build(**entry) for entry in (*of_engines, *of_others))
 
 
 def find_signatures(text: str) -> list[Sighting]:

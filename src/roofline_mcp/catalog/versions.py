@@ -2,10 +2,15 @@
 
 import re
 from dataclasses import dataclass
+from typing import get_args
 
+from roofline_mcp.vocabulary import Engine
+
+_AFTER_AN_ENGINE = "|".join(f"(?<={re.escape(engine)})" for engine in get_args(Engine))
 # Not inside a longer number or word, so that `cu12.9`, `py3.11` and a registry's IP address are passed over.
 _VERSION = re.compile(
-    r"(?:(?<![\w.])v?|(?<=vllm)|(?<=sglang)|(?<=_)v?)(\d{1,4})\.(\d{1,4})(?:\.(\d{1,4}|[x*]))?(?:\.(\d{1,2}))?"
+    rf"(?:(?<![\w.])v?|(?<=_)v?|{_AFTER_AN_ENGINE})"
+    r"(\d{1,4})\.(\d{1,4})(?:\.(\d{1,4}|[x*]))?(?:\.(\d{1,2}))?"
     r"(?:[.-]?post(\d{1,3}))?([.-]?(?:rc|dev|a|b)\d)?(?![\d.]{0,12}(?::\d{1,5})?/)"
 )
 _LONGEST_TYPED = 300

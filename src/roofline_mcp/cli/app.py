@@ -20,6 +20,7 @@ from roofline_mcp.operations.startup import operator_caller
 from roofline_mcp.operations.tools import TOOLS
 from roofline_mcp.redaction import redact_known
 from roofline_mcp.text import printable
+from roofline_mcp.vocabulary import BEST_KNOWN_ENGINES
 
 _TOOL_OF_SUBCOMMAND = {tool.subcommand: tool for tool in TOOLS.values()}
 _OTHER_SUBCOMMANDS = ("approve", "init", "demo", "call")
@@ -124,8 +125,7 @@ program = _Program(
     invoke_without_command=True,
     params=operator_options(),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    help="Set up and verify tool calling on vLLM, SGLang, llama.cpp and Ollama. "
-    "With no subcommand, serve MCP on stdio.",
+    help=f"Set up and verify tool calling on {BEST_KNOWN_ENGINES}. With no subcommand, serve MCP on stdio.",
     epilog="Exit 0: fine. 1: a fault was found or a restart failed. 2: could not tell.",
 )
 click.version_option(__version__, prog_name="roofline-mcp")(program)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from roofline_mcp.clients.engine_traits import engine_traits
-from roofline_mcp.clients.known import KnownClient
+from roofline_mcp.catalog.clients import KnownClient
+from roofline_mcp.catalog.engines import client_traits
 from roofline_mcp.clients.routes import RouteState
 from roofline_mcp.engines.server import ServerFacts
 from roofline_mcp.text import excerpt
@@ -62,7 +62,7 @@ class Fit:
         return f"The server reports {lacks}, so the client's tool calls will fail. Call diagnose_backend first."
 
     def _window_warning(self) -> str | None:
-        traits = engine_traits(self.facts.engine)
+        traits = client_traits(self.facts.engine)
         setting = traits.context_setting.format(tokens=self._advised_context)
         known, first = self._known_context, self.client.first_request_tokens
         if known is None:
@@ -79,8 +79,8 @@ class Fit:
         )
 
     def _namespace_warning(self) -> str | None:
-        release = engine_traits(self.facts.engine).drops_namespaces
-        if self.uses_proxy or not (release and self.client.groups_tools):
+        release = client_traits(self.facts.engine).drops_namespaces
+        if self.uses_proxy or not (release and self.client.requests and self.client.requests.namespace):
             return None
         return (
             f"{self.client.title} sends MCP tools in `namespace` groups, which {release} leaves out of the prompt. "

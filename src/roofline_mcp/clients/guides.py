@@ -2,10 +2,11 @@
 
 import re
 
+from roofline_mcp.catalog.clients import known_client
+from roofline_mcp.catalog.location import RESOURCES
 from roofline_mcp.clients.documents import exports
-from roofline_mcp.clients.known import FOLDER, known_client
 from roofline_mcp.clients.mcp_server import McpServer
-from roofline_mcp.clients.setup import Settings, Setup
+from roofline_mcp.clients.setup import Settings, Setup, settings_for
 
 _URL = "http://127.0.0.1:8000"
 _EXAMPLE = Setup(_URL, "my-model", 131_072, server=McpServer(env={"INFER_URL": _URL}))
@@ -23,7 +24,7 @@ def guide(client: str) -> str:
     values = {
         "client": known.name,
         "version": known.version,
-        "settings": _blocks(known.settings(_EXAMPLE)),
+        "settings": _blocks(settings_for(known, _EXAMPLE)),
         "first_request_tokens": f"{known.first_request_tokens:,}",
         "least_context_tokens": f"{known.least_context_tokens:,}",
     }
@@ -32,7 +33,7 @@ def guide(client: str) -> str:
 
 
 def _read(name: str) -> str:
-    return (FOLDER / name).read_text(encoding="utf-8")
+    return (RESOURCES / "clients" / name).read_text(encoding="utf-8")
 
 
 def _blocks(settings: Settings) -> str:

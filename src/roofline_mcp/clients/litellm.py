@@ -1,12 +1,13 @@
 """A LiteLLM proxy, which turns the Messages and Responses APIs into Chat Completions."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 
 from roofline_mcp import urls
+from roofline_mcp.catalog.clients import KnownClient
+from roofline_mcp.catalog.location import read_resource
 from roofline_mcp.clients.documents import SettingsFile, literal
-from roofline_mcp.clients.setup import PLACEHOLDER_KEY, Settings, Setup
+from roofline_mcp.clients.setup import PLACEHOLDER_KEY, Settings, Setup, settings_for
 
 # LiteLLM does not start without a key of its own, which its clients must send.
 _KEY_VARIABLE = "LITELLM_MASTER_KEY"
@@ -15,10 +16,10 @@ _FILE = "litellm.yaml"
 _FROM_VARIABLE = "os.environ/"
 
 
-def behind_proxy(client_settings: Callable[[Setup], Settings], setup: Setup) -> Settings:
+def behind_proxy(client: KnownClient, setup: Setup) -> Settings:
     """A client's settings for the proxy, and the proxy's own file. The proxy holds the key and the request fields."""
     url, model = f"http://127.0.0.1:{_proxy_port(setup)}", _public_name(setup.model)
-    settings = client_settings(replace(setup, url=url, model=model, key_variable=_KEY_VARIABLE, request_fields={}))
+    settings = settings_for(client, replace(setup, url=url, model=model, key_variable=_KEY_VARIABLE, request_fields={}))
     return Settings(settings.env, (*settings.files, _proxy_file(setup)))
 
 
@@ -31,7 +32,7 @@ def how_to_start(setup: Setup) -> str:
 
 def _proxy_file(setup: Setup) -> SettingsFile:
     parameters = {
-        "model": f"hosted_vllm/{setup.model}",
+        "model": f"{read_resource('litellm')['provider']}/{setup.model}",
         "api_base": f"{setup.url}/v1",
         "api_key": _FROM_VARIABLE + setup.key_variable if setup.key_variable else PLACEHOLDER_KEY,
         # Otherwise LiteLLM passes a Responses request on as it is.

@@ -1,9 +1,11 @@
 """What a client has to be told about a backend, and the settings that come of it."""
 
+import importlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from roofline_mcp.catalog.clients import KnownClient
 from roofline_mcp.clients.documents import SettingsFile
 from roofline_mcp.clients.mcp_server import McpServer
 
@@ -44,3 +46,10 @@ class Setup:
 class Settings:
     env: Mapping[str, str]
     files: tuple[SettingsFile, ...]
+
+
+def settings_for(client: KnownClient, setup: Setup) -> Settings:
+    """A client's settings, from the module that is named after it."""
+    module = importlib.import_module(f"roofline_mcp.clients.{client.name.replace('-', '_')}")
+    settings: Settings = module.settings(setup)
+    return settings

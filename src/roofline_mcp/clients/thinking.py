@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from roofline_mcp.clients.engine_traits import EngineTraits, engine_traits
+from roofline_mcp.catalog.engines import ClientTraits, client_traits, known_engine
 from roofline_mcp.engines.server import ServerFacts
 from roofline_mcp.models.detection import Detection, TemplateKwargs
-from roofline_mcp.vocabulary import Api
+from roofline_mcp.vocabulary import Api, Engine
 
 _WHY = "Coding agents are usually quicker and cheaper without thinking."
 # What most templates with a switch call it.
@@ -26,7 +26,7 @@ class Thinking:
 
 def thinking_for(api: Api, facts: ServerFacts, detection: Detection | None, *, wanted: bool) -> Thinking:
     """What to send, and what to tell the user. `wanted` leaves the model's own default in place."""
-    traits = engine_traits(facts.engine)
+    traits = client_traits(facts.engine)
     thinks = _thinks(detection)
     if api == "messages" and traits.thinking_needs_parser and facts.has_reasoning_parser is False:
         advice = "These settings ask for no thinking: with no reasoning parser, the engine refuses such a request."
@@ -35,13 +35,13 @@ def thinking_for(api: Api, facts: ServerFacts, detection: Detection | None, *, w
     if thinks is False:
         return Thinking("This model does not think, so there is nothing to switch off.")
     if detection is None or thinks is None or not (detection.thinking_switch or detection.template):
-        return _for_unknown_switch(api, traits, thinks, wanted)
+        return _for_unknown_switch(api, facts, thinks, wanted)
     switch = detection.thinking_switch
     if not switch:
         return Thinking("This model thinks, and its chat template has no switch for that.", stays_on=not wanted)
     fields = _request_fields(api, traits, switch)
     if not fields:
-        advice = f"This client's requests cannot switch thinking off here. {_at_launch(traits, switch)}"
+        advice = f"This client's requests cannot switch thinking off here. {_at_launch(facts.engine, switch)}"
         return Thinking(f"{advice} {_WHY}", stays_on=not wanted)
     if not wanted:
         return Thinking(f"These settings switch thinking off with {json.dumps(fields)} in each request.", fields)
@@ -58,19 +58,21 @@ def _thinks(detection: Detection | None) -> bool | None:
     return None if detection is None or detection.confidence == "unknown" else False
 
 
-def _for_unknown_switch(api: Api, traits: EngineTraits, thinks: bool | None, wanted: bool) -> Thinking:
+def _for_unknown_switch(api: Api, facts: ServerFacts, thinks: bool | None, wanted: bool) -> Thinking:
     state = (
         "This model thinks, and its switch is not known." if thinks else "It is not known whether this model thinks."
     )
-    fields = _request_fields(api, traits, _USUAL_SWITCH)
+    fields = _request_fields(api, client_traits(facts.engine), _USUAL_SWITCH)
     if not fields:
-        return Thinking(f"{state} The usual switch may help. {_at_launch(traits, _USUAL_SWITCH)}", stays_on=not wanted)
+        return Thinking(
+            f"{state} The usual switch may help. {_at_launch(facts.engine, _USUAL_SWITCH)}", stays_on=not wanted
+        )
     if wanted:
         return Thinking(f"{state} {_WHY} To try the usual switch, set `thinking` false (--no-thinking).")
     return Thinking(f"{state} These settings send the usual switch, {json.dumps(fields)}.", fields)
 
 
-def _request_fields(api: Api, traits: EngineTraits, switch: TemplateKwargs) -> dict[str, Any]:
+def _request_fields(api: Api, traits: ClientTraits, switch: TemplateKwargs) -> dict[str, Any]:
     """Empty when no request on this API reaches the switch."""
     generic = dict(traits.thinking_off.get(api, {}))
     if api in traits.takes_switch:
@@ -80,7 +82,7 @@ def _request_fields(api: Api, traits: EngineTraits, switch: TemplateKwargs) -> d
     return generic if is_reached else {}
 
 
-def _at_launch(traits: EngineTraits, switch: TemplateKwargs) -> str:
-    if traits.template_flag:
-        return f"Launch the engine with {shlex.join([traits.template_flag, json.dumps(dict(switch))])}."
+def _at_launch(engine: Engine | None, switch: TemplateKwargs) -> str:
+    if engine and (option := known_engine(engine).options.get("chat_template_kwargs")):
+        return f"Launch the engine with {shlex.join([option.flag, json.dumps(dict(switch))])}."
     return f"Set the chat template's {json.dumps(dict(switch))} in the engine."

@@ -8,10 +8,11 @@ from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.catalog.registry import registry_for
 from roofline_mcp.demo import replies, scripted_model
 from roofline_mcp.demo.tokenizer import END_OF_TURN, Tokenizer
-from roofline_mcp.engines.arguments import DEFAULT_PORTS, EngineCommand, read_command
+from roofline_mcp.engines.arguments import EngineCommand, read_command
 
 VERSION = "0.35.0"
 _CONTEXT_TOKENS = 131072
@@ -33,7 +34,9 @@ class StandIn(ThreadingHTTPServer):
     request_queue_size = 1024
 
     def __init__(self, command: EngineCommand, model: Callable[[Json], str] = scripted_model.write) -> None:
-        super().__init__(("127.0.0.1", DEFAULT_PORTS["vllm"] if command.port is None else command.port), Handler)
+        super().__init__(
+            ("127.0.0.1", known_engine("vllm").default_port if command.port is None else command.port), Handler
+        )
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.name = command.served_name or command.model or "stand-in-model"
         self._command, self._model, self._tokenizer = command, model, Tokenizer()

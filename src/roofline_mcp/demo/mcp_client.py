@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from roofline_mcp.errors import RooflineError
+from roofline_mcp.json_values import Json
 
-Json = dict[str, Any]
 PROGRAM = (sys.executable, "-m", "roofline_mcp")
 INITIALIZE = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "demo", "version": "1"}}
 

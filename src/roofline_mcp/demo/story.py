@@ -7,8 +7,9 @@ from typing import Any
 import anyio
 import click
 
-from roofline_mcp.demo.mcp_client import Json, StdioServer
+from roofline_mcp.demo.mcp_client import StdioServer
 from roofline_mcp.demo.stage import BACKEND, PROFILE, Engine, Stage, staged
+from roofline_mcp.json_values import Json
 from roofline_mcp.policy import Endpoint
 from roofline_mcp.smoke.probes import probes
 from roofline_mcp.smoke.requests import Question

@@ -3,14 +3,17 @@
 import shlex
 
 from roofline_mcp.catalog.causes import causes
-from roofline_mcp.catalog.registry import KINDS, Kind, Registry, first_release_with, registry_for, replacement_for
+from roofline_mcp.catalog.clients import known_clients
+from roofline_mcp.catalog.engines import known_engine
+from roofline_mcp.catalog.registry import Registry, first_release_with, registry_for, replacement_for
 from roofline_mcp.catalog.versions import release_order
 from roofline_mcp.diagnosis.parsers import ParserChoice, advise
 from roofline_mcp.diagnosis.scores import Score
 from roofline_mcp.diagnosis.situation import Situation
 from roofline_mcp.engines.flags import ParserSettings, flags_for
-from roofline_mcp.models.recommend import Recommendation
+from roofline_mcp.models.recommendation import Recommendation
 from roofline_mcp.text import nearest
+from roofline_mcp.vocabulary import KINDS, Kind
 
 Fix = tuple[str, list[str]]
 
@@ -38,7 +41,12 @@ def fix_for(score: Score, situation: Situation, parsers: ParserChoice) -> Fix:
 
 def _general_fix(name: str, situation: Situation) -> str:
     cause = causes()[name]
-    fitted = [cause.fix_for.get(part or "") for part in (situation.engine, situation.proxy, situation.client)]
+    client = known_clients().get(situation.client or "")
+    fitted = [
+        situation.engine and known_engine(situation.engine).fixes.get(name),
+        cause.fix_for.get(situation.proxy or ""),
+        client.fixes.get(name) if client else None,
+    ]
     return " ".join(filter(None, fitted)) or cause.fix
 
 

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from roofline_mcp.catalog import formats
-from roofline_mcp.catalog.registry import Kind, Registry, registry_for
+from roofline_mcp.catalog.registry import Registry, registry_for
 from roofline_mcp.diagnosis.markup import CallText, read_call_text
 from roofline_mcp.diagnosis.scores import Facts
 from roofline_mcp.diagnosis.situation import Situation
 from roofline_mcp.models.detection import Detection
-from roofline_mcp.models.recommend import Recommendation, recommend, recommend_for_format
+from roofline_mcp.models.recommend import recommend, recommend_for_format
+from roofline_mcp.models.recommendation import Recommendation
 from roofline_mcp.observations import Observation, Symptom
 from roofline_mcp.text import excerpt
+from roofline_mcp.vocabulary import Kind
 
 _UNPARSED = (Symptom.CALL_AS_TEXT, Symptom.CALL_SWALLOWED, Symptom.CALL_LOST)
 _WITHOUT_A_PARSER = (Symptom.SERVER_ERROR, Symptom.FEATURE_REFUSED, Symptom.CALL_AS_TEXT)
@@ -173,8 +175,8 @@ def _is_foreign(written: str, detection: Detection, registry: Registry | None) -
     if detection.call_format in (None, written):
         return False
     engine = registry.engine if registry and registry.tool_parsers else "vllm"
-    return set(formats.parsers_for(written, engine)).isdisjoint(
-        formats.parsers_for(detection.call_format or "", engine)
+    return set(formats.call_format(written).readers(engine).all).isdisjoint(
+        formats.call_format(detection.call_format or "").readers(engine).all
     )
 
 
@@ -183,7 +185,7 @@ def _tool_fit(choice: ParserChoice, registry: Registry, detection: Detection | N
     if not name or not registry.tool_parsers:
         return {}
     shown, facts = f"`{excerpt(name, 60)}`", _name_facts("tool", name, registry)
-    readable = formats.formats_read_by(registry.engine, name)
+    readable = formats.markups_read_by(registry.engine, "tool", name)
     written, own = choice.output and choice.output.format, detection and detection.call_format
     advised = choice.advice.tool_candidates if choice.advice and own and not written else ()
     if readable and own and (own in readable or name in advised):
@@ -212,7 +214,7 @@ def _reasoning_fit(choice: ParserChoice, registry: Registry, detection: Detectio
     if not name or not registry.reasoning_parsers:
         return {}
     shown, facts = f"`{excerpt(name, 60)}`", _name_facts("reasoning", name, registry)
-    readable = formats.styles_read_by(registry.engine, name)
+    readable = formats.markups_read_by(registry.engine, "reasoning", name)
     if readable and choice.thinking_style and choice.thinking_style not in readable:
         marker = formats.reasoning_style(choice.thinking_style).closes
         facts["reasoning_parser_cannot_read_output"] = (

@@ -7,16 +7,17 @@ from typing import Any
 import anyio
 
 from roofline_mcp.catalog.signatures import find_signatures
-from roofline_mcp.diagnosis.paste.messages import Json, api_of_request
+from roofline_mcp.diagnosis.paste.messages import api_of_request
 from roofline_mcp.diagnosis.paste.replies import compare_modes
 from roofline_mcp.diagnosis.scores import Facts
 from roofline_mcp.diagnosis.shrink import shrink
 from roofline_mcp.engines.server import Server
+from roofline_mcp.json_values import Json, as_dict, as_dicts, as_text
 from roofline_mcp.observations import Observation
 from roofline_mcp.smoke.checks import observe_reply
 from roofline_mcp.text import excerpt
-from roofline_mcp.wire.client import Exchange, Limits
-from roofline_mcp.wire.draft import as_dict, as_dicts, as_text
+from roofline_mcp.wire.client import Exchange
+from roofline_mcp.wire.pace import Limits
 from roofline_mcp.wire.read import read_reply
 from roofline_mcp.wire.reply import ROUTES
 

@@ -5,11 +5,10 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from roofline_mcp.json_values import Json, as_dicts, as_text, at
 from roofline_mcp.observations import Symptom
 from roofline_mcp.text import excerpt
-from roofline_mcp.wire.draft import as_dicts, as_text
 
-Json = dict[str, Any]
 Path = tuple[str | int, ...]
 
 _TURN_FIELDS = ("messages", "input")
@@ -61,7 +60,7 @@ class _Search:
         """Drop as many of these children as can go, by halves. Later ones go first, so that indexes stay valid."""
         if not keys or not self.left:
             return
-        is_all = len(keys) == len(_at(self.request, path))
+        is_all = len(keys) == len(at(self.request, *path))
         if (may_empty or not is_all) and await self.attempt(_without(self.request, path, keys)):
             return
         if len(keys) > 1:
@@ -69,19 +68,13 @@ class _Search:
             await self.remove(path, keys[: len(keys) // 2], may_empty=may_empty)
 
     async def prune(self, path: Path) -> None:
-        node = _at(self.request, path)
+        node = at(self.request, *path)
         if isinstance(node, list):
             await self.remove(path, range(len(node)), may_empty=False)
         elif isinstance(node, dict):
             await self.remove(path, [key for key in node if key not in _TOOL_FRAME or path[-1] == "properties"])
-        for key, _ in _children(_at(self.request, path)):
+        for key, _ in _children(at(self.request, *path)):
             await self.prune((*path, key))
-
-
-def _at(node: Any, path: Path) -> Any:
-    for key in path:
-        node = node[key]
-    return node
 
 
 def _children(node: Any) -> list[tuple[Any, Any]]:

@@ -2,8 +2,8 @@
 
 import re
 
+from roofline_mcp.catalog.engines import title_of
 from roofline_mcp.catalog.families import family
-from roofline_mcp.catalog.registry import ENGINE_TITLES
 from roofline_mcp.diagnosis.scores import Facts
 from roofline_mcp.diagnosis.situation import Situation
 from roofline_mcp.engines.arguments import EngineCommand, find_option
@@ -45,7 +45,7 @@ def _command_facts(command: EngineCommand) -> Facts:
         if flag in _PENALTIES:
             facts["repetition_penalised"] = f"The launch command sets `{flag}`."
         if _PARSER_FLAG.fullmatch(flag) and find_option(command.engine, flag) is None:
-            facts["foreign_parser_flag"] = f"{ENGINE_TITLES[command.engine]} has no flag `{flag}`."
+            facts["foreign_parser_flag"] = f"{title_of(command.engine)} has no flag `{flag}`."
     return facts
 
 

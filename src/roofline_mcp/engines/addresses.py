@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 import psutil
 
 from roofline_mcp import urls
-from roofline_mcp.engines.arguments import DEFAULT_PORTS, EngineCommand
+from roofline_mcp.catalog.engines import known_engine
+from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.errors import BadInput
 
 _EVERY_INTERFACE = ("::", "0.0.0.0")
@@ -41,7 +42,7 @@ def forwarded_address(forwarders: Iterable[Sequence[str]], container_addresses: 
 
 def listens_everywhere(command: EngineCommand) -> bool:
     if command.host is None:
-        return command.engine in ("vllm", "vllm.rs")
+        return known_engine(command.engine).command.listens_everywhere
     return command.host.strip("[]") in _EVERY_INTERFACE
 
 
@@ -60,7 +61,7 @@ def has_own_files(pid: int) -> bool:
 
 def _unstated_port(process: psutil.Process, command: EngineCommand) -> int:
     """A --config file may set the port, and then only the process's listening socket shows it."""
-    default, ports = DEFAULT_PORTS[command.engine], set[int]()
+    default, ports = known_engine(command.engine).default_port, set[int]()
     with contextlib.suppress(psutil.AccessDenied):
         ports = {held.laddr.port for held in process.net_connections("tcp") if held.status == psutil.CONN_LISTEN}
     return ports.pop() if len(ports) == 1 else default

@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from roofline_mcp.engines.flags import OPTIONS, Option
+from roofline_mcp.catalog.engines import Option, known_engine
 from roofline_mcp.engines.programs import Program, find_container_run, find_program, version_of_image
 from roofline_mcp.vocabulary import Engine
 
-DEFAULT_PORTS: dict[Engine, int] = {"vllm": 8000, "sglang": 30000, "llamacpp": 8080, "ollama": 11434, "vllm.rs": 8000}
 # Flags that we do not read, but must know to take no value, or the model after one would be missed.
 _OTHER_SWITCH = re.compile(r"--(?:enable|disable|no|skip|trust|enforce|allow|use|async|language)(?:[-_].*)?")
 _OFF = ("0", "false", "off", "no", "disabled")
@@ -73,7 +72,7 @@ class EngineCommand:
     # Every flag on the command line, as typed and in order.
     flags: tuple[str, ...] = ()
     api_key: str | None = field(default=None, repr=False)
-    # The value in force for each of `OPTIONS[engine]` that has one.
+    # The value in force for each of the engine's options that has one.
     values: Values = field(default_factory=dict, repr=False, compare=False)
 
 
@@ -94,16 +93,16 @@ def read_command(argv: Sequence[str], environ: Mapping[str, str] | None = None) 
 
 def published_port(command: EngineCommand, mappings: Sequence[str]) -> int | None:
     """The host's port among mappings such as `127.0.0.1:8001:8000`."""
-    inside = command.port or DEFAULT_PORTS[command.engine]
+    inside = command.port or known_engine(command.engine).default_port
     found = (re.search(rf"(?:^|:)(\d{{1,5}}):{inside}(?:/tcp)?$", mapping) for mapping in mappings)
     return next((int(match[1]) for match in found if match), None)
 
 
 def find_option(engine: Engine, flag: str) -> Option | None:
     """The option that the engine takes this spelling for."""
-    if engine in ("vllm", "llamacpp") and flag.startswith("--"):
+    if known_engine(engine).command.takes_underscores and flag.startswith("--"):
         flag = flag.replace("_", "-")
-    options = OPTIONS[engine].values()
+    options = known_engine(engine).options.values()
     exact = next((option for option in options if flag in option.spellings or flag in option.negations), None)
     return exact or next(
         (option for option in options if option.shortest and _abbreviates(flag, option.shortest, option)), None
@@ -120,7 +119,7 @@ def is_flag(word: str) -> bool:
 
 def scan(program: Program, argv: Sequence[str]) -> Iterator[Occurrence]:
     """Each flag among the engine's arguments, and a model that is given without one."""
-    position, has_model = program.start, program.engine not in ("vllm", "sglang")
+    position, has_model = program.start, known_engine(program.engine).command.bare_model == "refused"
     while position < len(argv):
         if is_flag(argv[position]):
             occurrence = _read_flag(program.engine, argv, position)
@@ -129,7 +128,7 @@ def scan(program: Program, argv: Sequence[str]) -> Iterator[Occurrence]:
             continue
         if argv[position] and not has_model:
             has_model = True
-            yield Occurrence("", OPTIONS[program.engine]["model"], position, position + 1, argv[position])
+            yield Occurrence("", known_engine(program.engine).options["model"], position, position + 1, argv[position])
         position += 1
 
 
@@ -137,8 +136,7 @@ def _read_flag(engine: Engine, argv: Sequence[str], start: int) -> Occurrence:
     flag, joined, value = argv[start].partition("=")
     option = find_option(engine, flag)
     if joined:
-        # llama.cpp knows no `--flag=value`, and SGLang accepts `--config=FILE` but does not read the file.
-        is_ignored = engine == "llamacpp" or (engine == "sglang" and flag == "--config")
+        is_ignored = not known_engine(engine).command.takes_joined_values or (option and option.ignored_if_joined)
         return Occurrence(flag, None if is_ignored else option, start, start + 1, value, joined=True)
     if option and option.takes == "nothing":
         return Occurrence(flag, option, start, start + 1, flag.replace("_", "-") not in option.negations)
@@ -158,7 +156,7 @@ def describe(
     """The command line wins over the `config` file's values, and they win over the environment."""
     occurrences = list(scan(program, argv))
     values: dict[str, str | bool] = {}
-    for option in OPTIONS[program.engine].values():
+    for option in known_engine(program.engine).options.values():
         if given := environ.get(option.variable or ""):
             values[option.name] = given.lower() not in _OFF if option.takes == "nothing" else given
     values |= config or {}
@@ -170,12 +168,14 @@ def describe(
 
 
 def _command(program: Program, values: Values, flags: tuple[str, ...]) -> EngineCommand:
+    options = known_engine(program.engine).options
+
     def text(*names: str) -> str | None:
-        return next((value for name in names if isinstance(value := values.get(name), str) and value), None)
+        given = ((options[name], values[name]) for name in names if values.get(name))
+        return next((value for option, value in given if isinstance(value, str) and value != option.unset_by), None)
 
     address = re.fullmatch(r"(?:\w+://)?(\[.*\]|[^:/]*)(?::(\d+))?/?", text("address") or "")
     host, port = address.groups() if address else (None, None)
-    reasoning_parser = text("reasoning_parser")
     return EngineCommand(
         engine=program.engine,
         model=text("model", "model_repository", "weights"),
@@ -183,7 +183,7 @@ def _command(program: Program, values: Values, flags: tuple[str, ...]) -> Engine
         host=text("host") or host or None,
         port=_count(text("port") or port),
         tool_parser=text("tool_parser"),
-        reasoning_parser=None if (program.engine, reasoning_parser) == ("vllm", "none") else reasoning_parser,
+        reasoning_parser=text("reasoning_parser"),
         auto_tool_choice=bool(values.get("auto_tool_choice")),
         jinja=bool(values["jinja"]) if "jinja" in values else None,
         skip_chat_parsing=bool(values.get("skip_chat_parsing")),

@@ -1,8 +1,9 @@
-"""Each engine's flags, and the few of them that a fix may change."""
+"""The few settings that a fix may change, and the flags that give them to an engine."""
 
 from dataclasses import dataclass, fields
 from typing import Literal, get_args
 
+from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.vocabulary import Engine
 
 Setting = Literal[
@@ -40,123 +41,6 @@ class ParserSettings:
     unset: frozenset[Setting] = frozenset()
 
 
-@dataclass(frozen=True)
-class Option:
-    """One flag of one engine. `name` is the same for every engine that has such a flag."""
-
-    name: str
-    # The first is the one that we write.
-    spellings: tuple[str, ...]
-    takes: Literal["value", "values", "nothing"] = "value"
-    # The spellings that turn a switch off.
-    negations: tuple[str, ...] = ()
-    # The shortest abbreviation that the engine cannot take for another of its flags.
-    shortest: str | None = None
-    variable: str | None = None
-
-    @property
-    def flag(self) -> str:
-        return self.spellings[0]
-
-
-_LISTENING = (Option("host", ("--host",)), Option("port", ("--port",)))
-_VLLM = (
-    *_LISTENING,
-    Option(
-        "auto_tool_choice",
-        ("--enable-auto-tool-choice",),
-        "nothing",
-        ("--no-enable-auto-tool-choice",),
-        shortest="--enable-auto",
-    ),
-    Option("tool_parser", ("--tool-call-parser",), shortest="--tool-c"),
-    Option("reasoning_parser", ("--reasoning-parser",)),
-    Option("tokenizer_mode", ("--tokenizer-mode",), shortest="--tokenizer-m"),
-    Option("chat_template", ("--chat-template",)),
-    Option("chat_template_content_format", ("--chat-template-content-format",), shortest="--chat-template-c"),
-    Option("chat_template_kwargs", ("--default-chat-template-kwargs",), shortest="--default-chat"),
-    Option("tool_parser_plugin", ("--tool-parser-plugin",), shortest="--tool-p"),
-    Option("reasoning_parser_plugin", ("--reasoning-parser-plugin",), shortest="--reasoning-parser-"),
-    Option("model", ("--model",)),
-    Option("served_name", ("--served-model-name",), "values", shortest="--served"),
-    Option("tokenizer", ("--tokenizer",)),
-    Option("context", ("--max-model-len",), shortest="--max-model"),
-    Option("kv_cache_type", ("--kv-cache-dtype",)),
-    Option("quantization", ("--quantization", "-q")),
-    Option("tensor_parallel", ("--tensor-parallel-size", "-tp"), shortest="--tensor"),
-    Option("memory_share", ("--gpu-memory-utilization",), shortest="--gpu-mem"),
-    Option("runner", ("--runner", "--task", "--convert")),
-    Option("headless", ("--headless",), "nothing"),
-    Option("config_file", ("--config",)),
-    Option("api_key", ("--api-key",), "values", shortest="--api-k", variable="VLLM_API_KEY"),
-)
-_SGLANG = (
-    *_LISTENING,
-    Option("tool_parser", ("--tool-call-parser",), shortest="--tool-c"),
-    Option("reasoning_parser", ("--reasoning-parser",), shortest="--reas"),
-    Option("chat_template", ("--chat-template",), shortest="--chat"),
-    Option("chat_template_name", ("--hf-chat-template-name",), shortest="--hf-chat"),
-    Option("chat_template_kwargs", ("--default-chat-template-kwargs",), shortest="--default-chat"),
-    Option("model", ("--model-path", "--model"), shortest="--model-p"),
-    Option("served_name", ("--served-model-name",), shortest="--served"),
-    Option("tokenizer", ("--tokenizer-path",), shortest="--tokenizer-p"),
-    Option("context", ("--context-length",), shortest="--context-l"),
-    Option("kv_cache_type", ("--kv-cache-dtype",), shortest="--kv-cache-d"),
-    Option("quantization", ("--quantization",)),
-    Option("tensor_parallel", ("--tp-size", "--tensor-parallel-size", "--tp"), shortest="--tp"),
-    Option("memory_share", ("--mem-fraction-static",), shortest="--mem-f"),
-    Option("embedding", ("--is-embedding",), "nothing"),
-    Option("config_file", ("--config",)),
-    Option("api_key", ("--api-key",), shortest="--api"),
-)
-_LLAMACPP = (
-    Option("jinja", ("--jinja",), "nothing", ("--no-jinja",), variable="LLAMA_ARG_JINJA"),
-    Option(
-        "skip_chat_parsing",
-        ("--skip-chat-parsing",),
-        "nothing",
-        ("--no-skip-chat-parsing",),
-        variable="LLAMA_ARG_SKIP_CHAT_PARSING",
-    ),
-    Option("chat_template", ("--chat-template-file",), variable="LLAMA_ARG_CHAT_TEMPLATE_FILE"),
-    Option("inline_template", ("--chat-template",), variable="LLAMA_ARG_CHAT_TEMPLATE"),
-    Option("chat_template_kwargs", ("--chat-template-kwargs",), variable="LLAMA_CHAT_TEMPLATE_KWARGS"),
-    Option("reasoning_format", ("--reasoning-format",), variable="LLAMA_ARG_THINK"),
-    Option("model", ("--model", "-m"), variable="LLAMA_ARG_MODEL"),
-    Option("model_repository", ("--hf-repo", "-hf", "-hfr"), variable="LLAMA_ARG_HF_REPO"),
-    Option("served_name", ("--alias", "-a"), variable="LLAMA_ARG_ALIAS"),
-    Option("host", ("--host",), variable="LLAMA_ARG_HOST"),
-    Option("port", ("--port",), variable="LLAMA_ARG_PORT"),
-    Option("context", ("--ctx-size", "-c"), variable="LLAMA_ARG_CTX_SIZE"),
-    Option("slots", ("--parallel", "-np"), variable="LLAMA_ARG_N_PARALLEL"),
-    Option("kv_cache_type", ("--cache-type-k", "-ctk"), variable="LLAMA_ARG_CACHE_TYPE_K"),
-    Option("value_cache_type", ("--cache-type-v", "-ctv"), variable="LLAMA_ARG_CACHE_TYPE_V"),
-    Option("embedding", ("--embedding", "--embeddings", "--rerank", "--reranking"), "nothing"),
-    Option("api_key", ("--api-key",), variable="LLAMA_API_KEY"),
-)
-_OLLAMA = (
-    Option("address", (), variable="OLLAMA_HOST"),
-    Option("context", (), variable="OLLAMA_CONTEXT_LENGTH"),
-    Option("slots", (), variable="OLLAMA_NUM_PARALLEL"),
-    Option("kv_cache_type", (), variable="OLLAMA_KV_CACHE_TYPE"),
-)
-_VLLM_RS = (
-    Option("tool_parser", ("--enforce-parser",)),
-    Option("model", ("--m",)),
-    Option("weights", ("--w", "--f")),
-    Option("port", ("--port",)),
-    Option("context", ("--max-model-len",)),
-    Option("quantization", ("--isq",)),
-)
-OPTIONS: dict[Engine, dict[str, Option]] = {
-    "vllm": {option.name: option for option in _VLLM},
-    "sglang": {option.name: option for option in _SGLANG},
-    "llamacpp": {option.name: option for option in _LLAMACPP},
-    "ollama": {option.name: option for option in _OLLAMA},
-    "vllm.rs": {option.name: option for option in _VLLM_RS},
-}
-
-
 def wanted_options(engine: Engine, settings: ParserSettings) -> dict[str, Wanted]:
     """What the settings ask of each of the engine's options, in the order in which we write them."""
     wanted: dict[str, Wanted] = dict.fromkeys(settings.unset)
@@ -171,14 +55,24 @@ def wanted_options(engine: Engine, settings: ParserSettings) -> dict[str, Wanted
         wanted["inline_template"] = None
     if settings.jinja:
         wanted["skip_chat_parsing"] = False
-    return {name: wanted[name] for name in OPTIONS[engine] if name in wanted}
+    return {name: wanted[name] for name in known_engine(engine).options if name in wanted}
 
 
 def flags_for(engine: Engine, settings: ParserSettings) -> list[str]:
     """The words that give these settings to a fresh command."""
     words = []
     for name, value in wanted_options(engine, settings).items():
-        flag = OPTIONS[engine][name].flag
+        flag = known_engine(engine).options[name].flag
         if value:
             words += [flag] if value is True else [flag, value]
     return words
+
+
+def model_flag(engine: Engine, *, is_repository: bool) -> list[str]:
+    """The flag that goes before a model's name in a fresh command, if one does."""
+    known = known_engine(engine)
+    if known.command.bare_model == "preferred":
+        return []
+    return [
+        known.options["model_repository" if is_repository and "model_repository" in known.options else "model"].flag
+    ]

@@ -1,13 +1,14 @@
 """Which engine answers at an address, from what it says of itself."""
 
+import importlib
 import re
 from dataclasses import replace
 from typing import Any
 
-from roofline_mcp.engines import llamacpp, ollama, sglang, vllm
-from roofline_mcp.engines.answers import at, count_at, list_at, text_at
+from roofline_mcp.catalog.engines import KnownEngine, engines_by_rank
 from roofline_mcp.engines.server import Server, ServerFacts
 from roofline_mcp.engines.status import raise_if_not_ready, why_no_model_list
+from roofline_mcp.json_values import at, count_at, list_at, text_at
 from roofline_mcp.wire.client import Exchange, Http
 
 _LONGEST_MODEL_NAME = 512
@@ -15,7 +16,7 @@ _NOT_FOR_CHAT = re.compile(r"embed|rerank", re.IGNORECASE)
 
 
 async def identify(http: Http, model: str | None = None) -> Server:
-    """`model` picks one of several served models.
+    """The server at this address, as its engine's class. `model` picks one of several served models.
 
     Raises:
         Unreachable: the server is down, loading, wants a key, or is not a model server.
@@ -40,15 +41,32 @@ async def identify(http: Http, model: str | None = None) -> Server:
         context_tokens=count_at(base, "max_model_len") or count_at(base, "meta", "n_ctx"),
     )
     owner = text_at(entry, "owned_by")
-    if owner == "vllm":
-        return await vllm.describe(http, listed)
-    if owner == "sglang":
-        return await sglang.describe(http, listed)
-    if owner == "llamacpp" or listing.headers.get("server") == "llama.cpp":
-        return await llamacpp.describe(http, listed, entry)
-    if await ollama.answers_as_ollama(http):
-        return await ollama.describe(http, listed, model)
-    return Server(http, replace(listed, proxy=await _proxy_name(http, listing, owner)))
+    engine = await _engine_of(http, listing, owner)
+    if engine is None:
+        return Server(http, replace(listed, proxy=await _proxy_name(http, listing, owner)))
+    route = engine.identity.version_route
+    version = text_at(await http.ask(route), "version") if route else None
+    server = _adapter(engine)(http, replace(listed, engine=engine.name, version=version))
+    return await server.described(entry or {}, model)
+
+
+async def _engine_of(http: Http, listing: Exchange, owner: str | None) -> KnownEngine | None:
+    for engine in engines_by_rank():
+        if owner and owner == engine.identity.owned_by:
+            return engine
+    for engine in engines_by_rank():
+        if engine.identity.server_header and engine.identity.server_header == listing.headers.get("server"):
+            return engine
+    page = (await http.exchange("GET", "/")).text
+    return next((engine for engine in engines_by_rank() if page.startswith(engine.identity.root_page or ())), None)
+
+
+def _adapter(engine: KnownEngine) -> type[Server]:
+    if engine.adapter is None:
+        return Server
+    module, _, name = engine.adapter.partition(".")
+    adapter: type[Server] = getattr(importlib.import_module(f"roofline_mcp.engines.{module}"), name)
+    return adapter
 
 
 def _chosen_entry(entries: list[Any], model: str | None) -> Any:

@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Container
-from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
-from roofline_mcp.engines.answers import at, count_at, list_at, text_at
 from roofline_mcp.engines.raw_output import text_from_logprobs
-from roofline_mcp.engines.server import Server, ServerFacts
+from roofline_mcp.engines.server import Server
 from roofline_mcp.errors import Unreachable
-from roofline_mcp.wire.client import Exchange, Http, Limits
-from roofline_mcp.wire.reply import parse_json
+from roofline_mcp.json_values import Json, at, count_at, list_at, parse_json, text_at
+from roofline_mcp.wire.client import Exchange, Http
+from roofline_mcp.wire.pace import Limits
 
 # Rendering a prompt loads the model first.
 _RENDERING = Limits(total_s=300)
@@ -18,6 +17,24 @@ _MOST_MODELS_TRIED = 8
 
 
 class Ollama(Server):
+    async def described(self, entry: Json, wanted_model: str | None) -> Self:
+        http = self.http
+        loaded = {text_at(entry, "name"): entry for entry in list_at(await http.ask("/api/ps"), "models")}
+        model = wanted_model or await _default_model(http, loaded)
+        shown = await http.ask("/api/show", {"model": model}) if model else {}
+        capabilities = list_at(shown, "capabilities")
+        weights = re.search(r"^FROM (\S.*)$", text_at(shown, "modelfile") or "", re.MULTILINE)
+        set_context = re.search(r"^num_ctx +(\d{1,9})$", text_at(shown, "parameters") or "", re.MULTILINE)
+        # /api/show also has the trained context, which is not the one in effect.
+        context = count_at(loaded.get(model) or loaded.get(f"{model}:latest"), "context_length")
+        return self.with_facts(
+            model=model,
+            model_source=weights[1] if weights else None,
+            context_tokens=context or (int(set_context[1]) if set_context else None),
+            template_supports_tools="tools" in capabilities if capabilities else None,
+            quantization=text_at(shown, "details", "quantization_level"),
+        )
+
     def raw_output_fields(self, *, streamed: bool) -> dict[str, Any]:
         return {} if streamed else {"logprobs": True}
 
@@ -41,33 +58,6 @@ class Ollama(Server):
         except Unreachable:
             return None
         return text_at(exchange.json(), "_debug_info", "rendered_template")
-
-
-async def answers_as_ollama(http: Http) -> bool:
-    # SGLang imitates /api/tags, so that route proves nothing.
-    return (await http.exchange("GET", "/")).body.startswith(b"Ollama is running")
-
-
-async def describe(http: Http, listed: ServerFacts, wanted_model: str | None) -> Ollama:
-    loaded = {text_at(entry, "name"): entry for entry in list_at(await http.ask("/api/ps"), "models")}
-    model = wanted_model or await _default_model(http, loaded)
-    shown = await http.ask("/api/show", {"model": model}) if model else {}
-    capabilities = list_at(shown, "capabilities")
-    weights = re.search(r"^FROM (\S.*)$", text_at(shown, "modelfile") or "", re.MULTILINE)
-    set_context = re.search(r"^num_ctx +(\d{1,9})$", text_at(shown, "parameters") or "", re.MULTILINE)
-    # /api/show also has the trained context, which is not the one in effect.
-    context = count_at(loaded.get(model) or loaded.get(f"{model}:latest"), "context_length")
-    facts = replace(
-        listed,
-        engine="ollama",
-        version=text_at(await http.ask("/api/version"), "version"),
-        model=model,
-        model_source=weights[1] if weights else None,
-        context_tokens=context or (int(set_context[1]) if set_context else None),
-        template_supports_tools="tools" in capabilities if capabilities else None,
-        quantization=text_at(shown, "details", "quantization_level"),
-    )
-    return Ollama(http, facts)
 
 
 async def _default_model(http: Http, loaded: Container[str | None]) -> str | None:

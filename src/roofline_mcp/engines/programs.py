@@ -1,36 +1,14 @@
 """Finding the engine in a command: behind wrappers, an interpreter or `docker run`."""
 
+import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 
+from roofline_mcp.catalog.engines import Syntax, engines_by_rank, known_engine
 from roofline_mcp.vocabulary import Engine
 
-START_COMMANDS: dict[Engine, tuple[str, ...]] = {
-    "vllm": ("vllm", "serve"),
-    # `sglang serve` is missing from older releases.
-    "sglang": ("python3", "-m", "sglang.launch_server"),
-    "llamacpp": ("llama-server",),
-    "ollama": ("ollama", "serve"),
-    "vllm.rs": ("vllm-rs", "--server"),
-}
-_MODULES: dict[str, Engine] = {
-    "vllm.entrypoints.openai.api_server": "vllm",
-    "vllm.entrypoints.anthropic.api_server": "vllm",
-    "sglang.launch_server": "sglang",
-    "sglang_router.launch_server": "sglang",
-    "vllm_rs.server": "vllm.rs",
-}
-_SERVE_COMMANDS: dict[str, Engine] = {
-    "vllm": "vllm",
-    "vllm.entrypoints.cli.main": "vllm",
-    # With `serve` this is vLLM's own Rust front end. Without, it is the separate project vllm.rs.
-    "vllm-rs": "vllm",
-    "sglang": "sglang",
-    "ollama": "ollama",
-}
-_LLAMA_SERVER = re.compile(r"llama[-_]server(?:[-_.](?:exe|cuda\w*|vulkan|rocm|cpu|avx\w*|b?\d+))*")
 # These take an engine's name as text, and do not start it.
 _ONLY_MENTIONS = re.compile(
     r"echo|printf|[pe]?grep|rg|pkill|killall|pidof|which|type|man|ls|cat|less|more|tail|head|vim?|nano|cp|mv|rm|ln|"
@@ -58,22 +36,8 @@ _CONTAINER_SWITCH = re.compile(
     r"-[ditPq]+|--(?:detach|interactive|tty|rm|init|privileged|read-only|publish-all|quiet|replace|no-healthcheck"
     r"|oom-kill-disable|sig-proxy|rmi|no-hosts|env-host|http-proxy|use-api-socket|disable-content-trust)"
 )
-_IMAGES: tuple[tuple[str, Engine], ...] = (
-    (r"sglang", "sglang"),
-    (r"vllm[-_.]rs", "vllm.rs"),
-    (r"vllm", "vllm"),
-    (r"llama[-_.]?cpp|llama-server", "llamacpp"),
-    (r"(?:^|/)ollama(?::|@|$)", "ollama"),
-)
-# Flags that no other engine has.
-_OWN_FLAGS: tuple[tuple[str, Engine], ...] = (
-    (r"--(?:model-path|tp-size|tp|mem-fraction-static|context-length|chunked-prefill-size)", "sglang"),
-    (r"--enforce-parser", "vllm.rs"),
-    (r"--(?:enable-auto-tool-choice|max-model-len|gpu-memory-utilization|max-num-seqs|enforce-eager)|-tp", "vllm"),
-    (r"--(?:(?:no-)?jinja|ctx-size|n-gpu-layers|chat-template-file|reasoning-format)|-ngl|-hf|.*\.gguf", "llamacpp"),
-)
-_OTHER_PROGRAM = re.compile(r"(?:ba|da|z)?sh|python[\d.]*|sleep|tail|vllm|ray|hf|huggingface-cli|bench|.*\.(?:sh|py)")
-_NOT_THE_ENGINE = re.compile(r"router|exporter|proxy|gateway|webui|bench|operator|llama[-_.]?cpp-python")
+_OTHER_PROGRAM = re.compile(r"(?:ba|da|z)?sh|python[\d.]*|sleep|tail|ray|hf|huggingface-cli|bench|.*\.(?:sh|py)")
+_NOT_THE_ENGINE = re.compile(r"router|exporter|proxy|gateway|webui|bench|operator")
 
 
 @dataclass(frozen=True)
@@ -119,12 +83,26 @@ def engine_of_image(image: str) -> Engine | None:
     name = image.lower()
     if _NOT_THE_ENGINE.search(name.partition(":")[0]):
         return None
-    return next((engine for pattern, engine in _IMAGES if re.search(pattern, name)), None)
+    return next((engine for engine, syntax in _syntaxes() if syntax.image and re.search(syntax.image, name)), None)
 
 
 def engine_of_flags(words: Sequence[str]) -> Engine | None:
+    """The engine that these arguments give away: by a flag that no other has, or else by its kind of model file."""
     flags = [word.partition("=")[0].replace("_", "-") for word in words]
-    return next((engine for pattern, engine in _OWN_FLAGS if any(re.fullmatch(pattern, flag) for flag in flags)), None)
+    for engine, syntax in _syntaxes():
+        if syntax.own_flags and any(re.fullmatch(syntax.own_flags, flag) for flag in flags):
+            return engine
+    return next(filter(None, map(engine_of_model_file, flags)), None)
+
+
+def engine_of_model_file(name: str) -> Engine | None:
+    return next((engine for engine, syntax in _syntaxes() if name.endswith(syntax.model_suffix or ())), None)
+
+
+def engine_of_variables(names: Iterable[str]) -> Engine | None:
+    listed = " ".join(names)
+    prefixes = ((engine, syntax.variable_prefix) for engine, syntax in _syntaxes())
+    return next((engine for engine, prefix in prefixes if prefix and prefix in listed), None)
 
 
 def version_of_image(image: str) -> str | None:
@@ -180,11 +158,11 @@ def find_in_container(image: str, argv: Sequence[str], *, replaces_entrypoint: b
     engine = engine_of_image(image)
     if engine is None:
         return None
-    first = argv[0] if argv else ""
-    if first in ("serve", "--server") or (engine == "llamacpp" and program_name(first) == "server"):
+    syntax, first = known_engine(engine).command, argv[0] if argv else ""
+    if first in ("serve", "--server") or program_name(first) in syntax.image_programs:
         return Program(engine, 1, image)
-    # Only these two take a model with no flag.
-    is_model = engine in ("vllm", "sglang") and not _OTHER_PROGRAM.fullmatch(program_name(first))
+    is_program = program_name(first) == syntax.start[0] or _OTHER_PROGRAM.fullmatch(program_name(first))
+    is_model = syntax.bare_model != "refused" and not is_program
     is_argument = not first or first.startswith("-") or is_model
     return Program(engine, 0, image) if is_argument and not replaces_entrypoint else None
 
@@ -193,18 +171,29 @@ def _named_program(argv: Sequence[str]) -> Program | None:
     for position, word in enumerate(argv):
         name = program_name(word)
         following = argv[position + 1] if position + 1 < len(argv) else ""
-        module = word.removeprefix("-m")
-        if module in _MODULES:
-            return Program(_MODULES[module], position + 1)
-        if word.endswith("vllm/entrypoints/openai/api_server.py"):
-            return Program("vllm", position + 1)
-        command = name.partition("@")[0]
-        if command in _SERVE_COMMANDS and following == "serve":
-            return Program(_SERVE_COMMANDS[command], position + 2)
-        is_name = position > 0 and argv[position - 1] in ("--name", "-n", "-s", "-S", "-t")
-        if not is_name and (following.startswith("-") or not _unwrapped(argv[:position])):
-            if _LLAMA_SERVER.fullmatch(name) or word.endswith("llama.cpp/server"):
-                return Program("llamacpp", position + 1)
-            if name == "vllm-rs" and following.startswith("-"):
-                return Program("vllm.rs", position + 1)
+        for engine, syntax in _syntaxes():
+            if word.removeprefix("-m") in syntax.modules or (name.endswith(".py") and _is_module_file(word, syntax)):
+                return Program(engine, position + 1)
+            if following == "serve" and name.partition("@")[0] in syntax.serving_programs:
+                return Program(engine, position + 2)
+            is_its_program = syntax.program and re.fullmatch(syntax.program, name)
+            if (is_its_program or word.endswith(tuple(syntax.program_paths))) and _is_run(argv, position, syntax):
+                return Program(engine, position + 1)
     return None
+
+
+def _is_module_file(path: str, syntax: Syntax) -> bool:
+    return any(path.endswith(f"{module.replace('.', '/')}.py") for module in syntax.modules)
+
+
+def _is_run(argv: Sequence[str], position: int, syntax: Syntax) -> bool:
+    """Whether the program at this position is started, and is not just the name of a container or a session."""
+    if position > 0 and argv[position - 1] in ("--name", "-n", "-s", "-S", "-t"):
+        return False
+    has_flags = "".join(argv[position + 1 : position + 2]).startswith("-")
+    return has_flags or not (syntax.program_needs_flags or _unwrapped(argv[:position]))
+
+
+@functools.cache
+def _syntaxes() -> list[tuple[Engine, Syntax]]:
+    return [(engine.name, engine.command) for engine in engines_by_rank()]

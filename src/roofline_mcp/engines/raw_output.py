@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from roofline_mcp.engines.answers import at, list_at, text_at
+from roofline_mcp.json_values import at, list_at, text_at
 from roofline_mcp.wire.client import Exchange
 from roofline_mcp.wire.sse import looks_like_stream, read_stream
 

@@ -1,10 +1,16 @@
 """What every running model server can be asked, and the answers of one that we do not recognise."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
+from roofline_mcp.json_values import Json
 from roofline_mcp.vocabulary import Engine
 from roofline_mcp.wire.client import Exchange, Http
+from roofline_mcp.wire.reply import Call
+
+# What of a chat request shapes its prompt.
+_PROMPT_FIELDS = ("model", "messages", "tools", "tool_choice", "chat_template_kwargs", "reasoning_effort")
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,17 @@ class Server:
     http: Http
     facts: ServerFacts
 
+    async def described(self, entry: Json, wanted_model: str | None) -> Self:
+        """This server with all that it says of itself. `entry` is the model's own in its model list.
+
+        Raises:
+            Unreachable: it is still loading, or wants a key for more than the list.
+        """
+        return self
+
+    def with_facts(self, **facts: Any) -> Self:
+        return replace(self, facts=replace(self.facts, **facts))
+
     def raw_output_fields(self, *, streamed: bool) -> dict[str, Any]:
         """Fields to add to a chat request so that `raw_output` can work on its reply."""
         return {}
@@ -53,3 +70,23 @@ class Server:
     async def rendered_prompt(self, request: dict[str, Any]) -> str | None:
         """The prompt that a chat request becomes, without running the model."""
         return None
+
+    # Whether it has the next two, which run any of its parsers on a text without touching the model.
+    lends_parsers: ClassVar[bool] = False
+
+    async def split_thinking(self, parser: str, text: str) -> tuple[str, str]:
+        """The thinking and the answer.
+
+        Raises:
+            BadInput: the server cannot run this parser.
+            Unreachable: it does not answer.
+        """
+        raise NotImplementedError
+
+    async def read_calls(self, parser: str, text: str, tools: Sequence[Mapping[str, Any]]) -> tuple[str, list[Call]]:
+        """The text that is left, and the calls. It raises as `split_thinking` does."""
+        raise NotImplementedError
+
+
+def prompt_fields(request: Json) -> Json:
+    return {name: request[name] for name in _PROMPT_FIELDS if name in request}

@@ -1,17 +1,48 @@
 """SGLang, which names its own parsers and launch command."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
-from roofline_mcp.engines.answers import count_at, list_at, prompt_fields, text_at
 from roofline_mcp.engines.raw_output import generated_ids
-from roofline_mcp.engines.server import Server, ServerFacts
+from roofline_mcp.engines.server import Server, prompt_fields
 from roofline_mcp.engines.status import raise_if_not_ready
+from roofline_mcp.errors import BadInput, Unreachable
+from roofline_mcp.json_values import Json, as_dict, as_dicts, as_text, count_at, list_at, text_at
 from roofline_mcp.redaction import redact, remember_secret
-from roofline_mcp.wire.client import Exchange, Http
+from roofline_mcp.wire.client import Exchange
+from roofline_mcp.wire.reply import Call
 
 
 class Sglang(Server):
+    lends_parsers = True
+
+    async def described(self, entry: Json, wanted_model: str | None) -> Self:
+        http, listed = self.http, self.facts
+        raise_if_not_ready(http, await http.exchange("GET", "/ready"))
+        server_info = await http.ask("/server_info") or await http.ask("/get_server_info")
+        # Releases before 1.0 return their keys here, so only the fields named below are kept.
+        for name in ("api_key", "admin_api_key"):
+            remember_secret(text_at(server_info, name))
+        # /model_info has the parsers that `auto` resolved to.
+        info = server_info | await http.ask("/model_info")
+        tool_parser, reasoning_parser = text_at(info, "tool_call_parser"), text_at(info, "reasoning_parser")
+        arguments, cache_type = text_at(info, "launch_command"), text_at(info, "kv_cache_dtype")
+        # With little memory left for the cache, a request gets less than the context that the model list states.
+        limits = (listed.context_tokens, count_at(info, "max_total_num_tokens"))
+        return self.with_facts(
+            version=text_at(info, "version"),
+            model_source=text_at(info, "model_path") or listed.model_source,
+            context_tokens=min(filter(None, limits)) if listed.context_tokens else None,
+            slots=count_at(info, "max_running_requests"),
+            has_tool_parser=bool(tool_parser) if "tool_call_parser" in info else None,
+            tool_parser=tool_parser,
+            has_reasoning_parser=bool(reasoning_parser) if "reasoning_parser" in info else None,
+            reasoning_parser=reasoning_parser,
+            quantization=text_at(info, "quantization"),
+            kv_cache_type=None if cache_type == "auto" else cache_type,
+            launch_command=redact(f"python -m sglang.launch_server {arguments}") if arguments else None,
+        )
+
     def raw_output_fields(self, *, streamed: bool) -> dict[str, Any]:
         # It refuses the field on a streamed request.
         return {} if streamed else {"return_token_ids": True}
@@ -22,41 +53,29 @@ class Sglang(Server):
     async def rendered_prompt(self, request: dict[str, Any]) -> str | None:
         return await self._detokenize(list_at(await self.http.ask("/v1/tokenize", prompt_fields(request)), "tokens"))
 
+    async def split_thinking(self, parser: str, text: str) -> tuple[str, str]:
+        split = await self._parse("/separate_reasoning", {"text": text, "reasoning_parser": parser}, "text")
+        return as_text(split.get("reasoning_text")), as_text(split["text"])
+
+    async def read_calls(self, parser: str, text: str, tools: Sequence[Mapping[str, Any]]) -> tuple[str, list[Call]]:
+        request = {"text": text, "tools": tools, "tool_call_parser": parser}
+        parsed = await self._parse("/parse_function_call", request, "calls")
+        calls = [Call(as_text(call.get("name")), as_text(call.get("parameters"))) for call in as_dicts(parsed["calls"])]
+        return as_text(parsed.get("normal_text")), calls
+
+    async def _parse(self, path: str, request: Json, promised_field: str) -> Json:
+        exchange = await self.http.exchange("POST", path, request)
+        answer = as_dict(exchange.json())
+        if exchange.ok and promised_field in answer:
+            return answer
+        # It answers so for a parser that it lacks, or that cannot start with this model's tokenizer.
+        if exchange.status in (400, 422, 500):
+            raise BadInput(f"{path} answered HTTP {exchange.status}", "Name another parser.")
+        problem = f"{self.http.url}{path} gave no usable answer (HTTP {exchange.status}); a router may hide it."
+        raise Unreachable(problem, "Give the engine's own address.")
+
     async def _detokenize(self, ids: list[int]) -> str | None:
         if not ids:
             return None
         request = {"model": self.facts.model, "tokens": ids, "skip_special_tokens": False}
         return text_at(await self.http.ask("/v1/detokenize", request), "text")
-
-
-async def describe(http: Http, listed: ServerFacts) -> Sglang:
-    """Raises:
-    Loading: it lists its model but is still warming up.
-    """
-    raise_if_not_ready(http, await http.exchange("GET", "/ready"))
-    server_info = await http.ask("/server_info") or await http.ask("/get_server_info")
-    # Releases before 1.0 return their keys here, so only the fields named below are kept.
-    for name in ("api_key", "admin_api_key"):
-        remember_secret(text_at(server_info, name))
-    # /model_info has the parsers that `auto` resolved to.
-    info = server_info | await http.ask("/model_info")
-    tool_parser, reasoning_parser = text_at(info, "tool_call_parser"), text_at(info, "reasoning_parser")
-    arguments, cache_type = text_at(info, "launch_command"), text_at(info, "kv_cache_dtype")
-    # With little memory left for the cache, a request gets less than the context that the model list states.
-    limits = (listed.context_tokens, count_at(info, "max_total_num_tokens"))
-    facts = replace(
-        listed,
-        engine="sglang",
-        version=text_at(info, "version"),
-        model_source=text_at(info, "model_path") or listed.model_source,
-        context_tokens=min(filter(None, limits)) if listed.context_tokens else None,
-        slots=count_at(info, "max_running_requests"),
-        has_tool_parser=bool(tool_parser) if "tool_call_parser" in info else None,
-        tool_parser=tool_parser,
-        has_reasoning_parser=bool(reasoning_parser) if "reasoning_parser" in info else None,
-        reasoning_parser=reasoning_parser,
-        quantization=text_at(info, "quantization"),
-        kv_cache_type=None if cache_type == "auto" else cache_type,
-        launch_command=redact(f"python -m sglang.launch_server {arguments}") if arguments else None,
-    )
-    return Sglang(http, facts)

@@ -1,18 +1,23 @@
 """vLLM. No route names its parsers; only its command line does."""
 
-from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
-from roofline_mcp.engines.answers import list_at, prompt_fields, text_at
 from roofline_mcp.engines.raw_output import generated_ids
-from roofline_mcp.engines.server import Server, ServerFacts
-from roofline_mcp.wire.client import Exchange, Http
+from roofline_mcp.engines.server import Server, prompt_fields
+from roofline_mcp.json_values import Json, list_at, text_at
+from roofline_mcp.wire.client import Exchange
 
 # Registered only when --tool-call-parser is given. Older releases never have it, so its absence says nothing.
 _PARSER_METRIC = b"vllm:tool_call_parser_invocations_total"
 
 
 class Vllm(Server):
+    async def described(self, entry: Json, wanted_model: str | None) -> Self:
+        metrics = await self.http.exchange("GET", "/metrics")
+        # Served only with --enable-tokenizer-info-endpoint. It shows a --chat-template too.
+        template = text_at(await self.http.ask("/tokenizer_info"), "chat_template")
+        return self.with_facts(has_tool_parser=True if _PARSER_METRIC in metrics.body else None, chat_template=template)
+
     def raw_output_fields(self, *, streamed: bool) -> dict[str, Any]:
         return {"return_token_ids": True}
 
@@ -26,13 +31,3 @@ class Vllm(Server):
         if not ids:
             return None
         return text_at(await self.http.ask("/detokenize", {"model": self.facts.model, "tokens": ids}), "prompt")
-
-
-async def describe(http: Http, listed: ServerFacts) -> Vllm:
-    version = text_at(await http.ask("/version"), "version")
-    metrics = await http.exchange("GET", "/metrics")
-    has_tool_parser = True if _PARSER_METRIC in metrics.body else None
-    # Served only with --enable-tokenizer-info-endpoint. It shows a --chat-template too.
-    template = text_at(await http.ask("/tokenizer_info"), "chat_template")
-    facts = replace(listed, engine="vllm", version=version, has_tool_parser=has_tool_parser, chat_template=template)
-    return Vllm(http, facts)

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from roofline_mcp.catalog.engines import Option, known_engine
 from roofline_mcp.engines.arguments import Occurrence
-from roofline_mcp.engines.flags import CHANGEABLE, Option, Wanted
+from roofline_mcp.engines.flags import CHANGEABLE, Wanted
 from roofline_mcp.engines.programs import Program
 from roofline_mcp.launch import placement
 from roofline_mcp.launch.formats.engine_config import EngineConfig
@@ -90,7 +91,7 @@ class Candidates:
         related = [key for name, key in config.keys.items() if name in CHANGEABLE]
         keys = "".join(config.root.entries)
         key = self.option.flag.removeprefix("--")
-        if self.program.engine == "vllm" and "_" in keys and "-" not in keys:
+        if known_engine(self.program.engine).command.takes_underscores and "_" in keys and "-" not in keys:
             key = key.replace("-", "_")
         value = scalar(self.wanted) if isinstance(self.wanted, str) else "true"
         return config.root.with_entry(key, value, related or list(config.root.entries))
@@ -132,11 +133,11 @@ class Candidates:
 
     def _new_words(self, beside: Occurrence | None) -> list[str]:
         flag = self.option.negations[0] if self.wanted is False else self.option.flag
-        if beside and self.program.engine == "vllm" and "_" in beside.flag:
+        if beside and known_engine(self.program.engine).command.takes_underscores and "_" in beside.flag:
             flag = "--" + flag[2:].replace("-", "_")
         if not isinstance(self.wanted, str):
             return [flag]
         valued = [found for found in self.started.occurrences if found.flag and isinstance(found.value, str)]
         model = beside if beside in valued else valued[-1] if valued else None
-        joins = model and model.joined and self.program.engine != "llamacpp"
+        joins = model and model.joined and known_engine(self.program.engine).command.takes_joined_values
         return [f"{flag}={self.wanted}"] if joins else [flag, self.wanted]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from roofline_mcp.catalog.registry import ENGINE_TITLES
+from roofline_mcp.catalog.engines import title_of
 from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.errors import BadInput
 from roofline_mcp.launch.invocation import Workload
@@ -73,7 +73,7 @@ class Launch:
     def warnings(self) -> tuple[str, ...]:
         if not self.started.is_guess:
             return tuple(self.sources.warnings)
-        title = ENGINE_TITLES[self.command.engine]
+        title = title_of(self.command.engine)
         guessed = f"The command names no engine that we know, so it was read as {title}, by its flags."
         return (guessed, *(error.problem for error in self.sources.unread_scripts[:1]), *self.sources.warnings)
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from roofline_mcp.engines.flags import OPTIONS, Option, ParserSettings, Wanted, flags_for, wanted_options
+from roofline_mcp.catalog.engines import Option, known_engine
+from roofline_mcp.engines.flags import ParserSettings, Wanted, flags_for, wanted_options
 from roofline_mcp.errors import Refused, RooflineError
 from roofline_mcp.launch import placement
 from roofline_mcp.launch.candidates import Candidates
@@ -55,9 +56,9 @@ def edit_launch(launch: Launch, settings: ParserSettings) -> LaunchEdit:
     advice = f"Add by hand: {flags}" if flags else "Take the flags out by hand."
     after, warnings = launch, list[str]()
     for name in [name for name in wanted if name not in launch.command.values]:
-        after = _Step(after, OPTIONS[engine][name], wanted).fill_blank() or after
+        after = _Step(after, known_engine(engine).options[name], wanted).fill_blank() or after
     for name in wanted:
-        after = _settle(after, OPTIONS[engine][name], wanted, warnings, advice)
+        after = _settle(after, known_engine(engine).options[name], wanted, warnings, advice)
     pairs = [(old, after.sources.opened.get(path, old)) for path, old in launch.sources.opened.items()]
     changed = [(old, new) for old, new in pairs if old.content != new.content]
     diff = "".join(unified_diff(old, new, warnings.append) for old, new in changed)

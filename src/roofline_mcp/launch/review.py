@@ -4,16 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from roofline_mcp.catalog.registry import ENGINE_TITLES, KINDS, Kind, Registry, releases_with, replacement_for
+from roofline_mcp.catalog.engines import known_engine, known_engines, title_of
+from roofline_mcp.catalog.registry import Registry, releases_with, replacement_for
 from roofline_mcp.catalog.versions import release_order
 from roofline_mcp.engines.arguments import EngineCommand, Occurrence, find_option
-from roofline_mcp.engines.flags import OPTIONS
 from roofline_mcp.launch.definition import Launch
 from roofline_mcp.launch.started import Started
 from roofline_mcp.text import did_you_mean, excerpt
-from roofline_mcp.vocabulary import Engine
+from roofline_mcp.vocabulary import KINDS, Engine, Kind
 
-_FIRST_SGLANG_WITH_AUTO = "0.5.12"
 # Options whose flags people carry from one engine to another. SGLang has more of vLLM's than we list.
 _CARRIED_OVER = (
     "auto_tool_choice",
@@ -34,7 +33,7 @@ _CARRIED_OVER = (
 
 def review(launch: Launch) -> list[str]:
     started, engine = launch.started, launch.command.engine
-    title = ENGINE_TITLES[engine]
+    title, options = title_of(engine), known_engine(engine).options
     warnings = [warning for found in started.occurrences if (warning := _misspelt(found, engine))]
     counts = Counter(found.option for found in started.occurrences if found.option and found.flag)
     warnings += [
@@ -47,11 +46,13 @@ def review(launch: Launch) -> list[str]:
         for word in started.argv
         if word.lstrip().startswith("--") and " " in word.partition("=")[0]
     ]
-    if engine == "sglang" and started.config:
+    if started.config and not known_engine(engine).command.takes_underscores:
         keys = [key for key in started.config.root.entries if "_" in key]
-        warnings += [f"SGLang refuses the key `{excerpt(key, 60)}`: write it with dashes." for key in keys]
+        warnings += [f"{title} refuses the key `{excerpt(key, 60)}`: write it with dashes." for key in keys]
     if launch.command.auto_tool_choice and not launch.command.tool_parser:
-        warnings.append("vLLM does not start with --enable-auto-tool-choice and no --tool-call-parser.")
+        warnings.append(
+            f"{title} does not start with {options['auto_tool_choice'].flag} and no {options['tool_parser'].flag}."
+        )
     if launch.command.chat_template_is_inline and re.fullmatch(r"[\w.-]{1,40}", launch.command.chat_template or ""):
         warnings.append(
             f"--chat-template {launch.command.chat_template} replaces the model's own template with a built-in one, "
@@ -74,23 +75,30 @@ def _look_alikes(started: Started) -> list[str]:
 
 
 def _misspelt(found: Occurrence, engine: Engine) -> str | None:
-    flag, title = excerpt(found.flag, 60), ENGINE_TITLES[engine]
+    flag, title = excerpt(found.flag, 60), title_of(engine)
     if found.option:
         is_bare = found.value is None and found.option.name in _CARRIED_OVER
         return f"{flag} has no value, so {title} does not start." if is_bare else None
-    if engine == "vllm" and found.flag.replace("_", "-") == "--enable-reasoning":
-        return f"vLLM has dropped {flag}, and its current releases do not start with it. Take it out."
+    syntax, spelling = known_engine(engine).command, found.flag.replace("_", "-")
+    if spelling in syntax.dropped_flags:
+        return f"{title} has dropped {flag}, and its current releases do not start with it. Take it out."
     if found.joined and find_option(engine, found.flag):
         return f"{title} does not read `{flag}=VALUE`. Put a space in place of the `=`."
     if own := find_option(engine, "--" + found.flag.lstrip("-").replace("_", "-")):
         return f"{title} refuses {flag}: write {own.flag}." if found.flag.startswith("--") else None
-    for other, options in OPTIONS.items():
-        spelling = found.flag.replace("_", "-")
-        name = next((name for name in _CARRIED_OVER if name in options and spelling in options[name].spellings), None)
-        if name and engine != "vllm.rs" and spelling.startswith("--"):
-            own = OPTIONS[engine].get(name)
-            advice = f"Write {own.flag}." if own and own.spellings else "Take it out."
-            return f"{flag} is a flag of {ENGINE_TITLES[other]}, and {title} does not start with it. {advice}"
+    return None if syntax.has_unlisted_flags or not spelling.startswith("--") else _carried_over(found, engine)
+
+
+def _carried_over(found: Occurrence, engine: Engine) -> str | None:
+    spelling = found.flag.replace("_", "-")
+    for other in known_engines():
+        for option in other.options.values():
+            if option.name in _CARRIED_OVER and spelling in option.spellings:
+                own = known_engine(engine).options.get(option.name)
+                advice = f"Write {own.flag}." if own and own.spellings else "Take it out."
+                return (
+                    f"{found.flag} is a flag of {other.title}, and {title_of(engine)} does not start with it. {advice}"
+                )
     return None
 
 
@@ -110,7 +118,8 @@ def unknown_names(command: EngineCommand, registry: Registry) -> Iterator[str]:
 def name_mistake(registry: Registry, kind: Kind, name: str) -> tuple[str, str] | None:
     """The problem and the next step, if that release has no such parser."""
     engine, names = registry.engine, registry.names(kind)
-    has_auto = engine == "sglang" and release_order(registry.version or "") >= release_order(_FIRST_SGLANG_WITH_AUTO)
+    auto_since = known_engine(engine).parsers.auto_since
+    has_auto = auto_since and release_order(registry.version or "") >= release_order(auto_since)
     if name in names or (name == "auto" and has_auto):
         return None
     problem = f"{registry.title} has no {kind} parser `{excerpt(name, 60)}`"

@@ -11,6 +11,7 @@ from roofline_mcp.launch.sources import Sources, View
 from roofline_mcp.launch.started import Started, guess, recognise
 from roofline_mcp.launch.traced import Traced
 from roofline_mcp.launch.unwrap import unwrap
+from roofline_mcp.vocabulary import BEST_KNOWN_ENGINES
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def find_commands(path: Path | None, service: str | None, sources: Sources) -> R
         if guessed.has_engine:
             return guessed
     raise next(iter(sources.unread_scripts + sources.unread_variables), None) or BadInput(
-        f"No command that starts vLLM, SGLang, llama.cpp or Ollama is in {sources.open(path).name}, "
+        f"No command that starts an engine such as {BEST_KNOWN_ENGINES} is in {sources.open(path).name}, "
         f"read as {FORMATS[readings[0].kind].title}.",
         "Name the file that holds the engine's command, or give that command as `command`.",
     )

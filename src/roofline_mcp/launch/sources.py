@@ -11,7 +11,7 @@ from roofline_mcp.errors import BadInput, RooflineError
 from roofline_mcp.launch.traced import Source, Traced
 from roofline_mcp.policy import Policy
 from roofline_mcp.text import excerpt
-from roofline_mcp.vocabulary import Engine
+from roofline_mcp.vocabulary import DEFAULT_ENGINE, Engine
 
 LARGEST_FILE = 500_000
 _MOST_FILES = 200
@@ -74,6 +74,10 @@ class Sources:
     # Why files that may set variables, or scripts that may start the engine, could not be read.
     unread_variables: list[RooflineError] = field(default_factory=list)
     unread_scripts: list[RooflineError] = field(default_factory=list)
+
+    @property
+    def assumed_engine(self) -> Engine:
+        return self.engine or DEFAULT_ENGINE
 
     def afresh(self, drafts: Mapping[Path | None, bytes]) -> "Sources":
         """For another reading of the same contents, whatever has happened on disk since, but for these drafts."""

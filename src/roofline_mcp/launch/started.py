@@ -5,8 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from roofline_mcp.catalog.engines import known_engine, known_engines
 from roofline_mcp.engines.arguments import EngineCommand, Occurrence, describe, is_flag, published_port, scan
-from roofline_mcp.engines.programs import Program, engine_of_flags, find_in_container, find_program, only_mentions
+from roofline_mcp.engines.programs import (
+    Program,
+    engine_of_flags,
+    engine_of_model_file,
+    find_in_container,
+    find_program,
+    only_mentions,
+)
 from roofline_mcp.errors import BadInput, RooflineError
 from roofline_mcp.launch.formats.engine_config import EngineConfig, read_config
 from roofline_mcp.launch.invocation import Invocation
@@ -18,9 +26,7 @@ from roofline_mcp.text import did_you_mean, excerpt, shorten
 
 _MOST_ENGINES = 300
 # These take an engine's flags, or name its files, and serve nothing.
-_NOT_A_SERVER = re.compile(
-    r"llama_cpp|llama-(?!server)[a-z]+$|^(?:download|wget|curl|aria2c|run-batch)$|bench|convert|eval"
-)
+_NOT_A_SERVER = "^(?:download|wget|curl|aria2c|run-batch)$|bench|convert|eval"
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,9 @@ class Started:
         if self.program is None:
             return []
         values = {found.start + 1 for found in self.occurrences if found.flag and found.end > found.start + 1}
-        if self.program.engine in ("vllm", "sglang") and not (self.command and self.command.model):
+        if known_engine(self.program.engine).command.bare_model != "refused" and not (
+            self.command and self.command.model
+        ):
             values.add(self.program.start)
         words = list(enumerate(self.invocation.words))[self.program.start :]
         return [word for at, word in words if word.value.unknowns and not word.text and at not in values]
@@ -108,10 +116,11 @@ def guess(started: Started, sources: Sources) -> Started:
     argv = started.argv
     start = next((at for at, word in enumerate(argv) if is_flag(word) and word != "-u"), None)
     is_about_parsers = any(re.match(r"--(?:tool.call|reasoning).parser", word) for word in argv)
-    engine = engine_of_flags(argv) or ((sources.engine or "vllm") if is_about_parsers else None)
+    engine = engine_of_flags(argv) or (sources.assumed_engine if is_about_parsers else None)
     if started.command or start is None or engine is None or only_mentions(argv):
         return started
-    if any(_NOT_A_SERVER.search(word) for word in argv[: start + 2] if not word.endswith(".gguf")):
+    others = "|".join([_NOT_A_SERVER, *filter(None, (known.command.other_programs for known in known_engines()))])
+    if any(re.search(others, word) for word in argv[: start + 2] if not engine_of_model_file(word)):
         return started
     start = argv.index("serve") + 1 if "serve" in argv[:start] else start
     return _described(replace(started, is_guess=True), Program(engine, start, started.invocation.image), sources)

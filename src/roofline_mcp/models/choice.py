@@ -2,15 +2,10 @@
 
 from dataclasses import dataclass
 
+from roofline_mcp.catalog.engines import title_of
 from roofline_mcp.catalog.formats import Markup
-from roofline_mcp.catalog.registry import (
-    ENGINE_TITLES,
-    Kind,
-    Registry,
-    known_releases,
-    releases_with,
-    replacement_for,
-)
+from roofline_mcp.catalog.registry import Registry, known_releases, releases_with, replacement_for
+from roofline_mcp.vocabulary import Kind
 
 
 @dataclass(frozen=True)
@@ -30,12 +25,12 @@ class Choice:
 def choose(markup: Markup, kind: Kind, registry: Registry, wanted: str | None) -> Choice:
     """`wanted` is the documented parser, where that is not the markup's preferred one."""
     engine, valid = registry.engine, registry.names(kind)
-    preferred = list(markup.parsers.get(engine, ()))
+    preferred = markup.readers(engine).names
     if not preferred:
         return Choice(as_wanted=False)
     wanted = wanted or preferred[0]
     spelled = wanted if wanted in valid else replacement_for(engine, kind, wanted, registry.version)
-    aliases = markup.aliases.get(engine, ()) if preferred[0] in valid else ()
+    aliases = markup.readers(engine).aliases if preferred[0] in valid else ()
     candidates = tuple(name for name in dict.fromkeys((spelled, *preferred, *aliases)) if name and name in valid)
     if spelled in candidates:
         return Choice(candidates)
@@ -43,7 +38,7 @@ def choose(markup: Markup, kind: Kind, registry: Registry, wanted: str | None) -
 
 
 def _remedy(wanted: str, kind: Kind, registry: Registry) -> str | None:
-    releases, title = releases_with(registry.engine, kind, wanted), ENGINE_TITLES[registry.engine]
+    releases, title = releases_with(registry.engine, kind, wanted), title_of(registry.engine)
     if not releases:
         return None
     if releases[-1] != known_releases(registry.engine)[-1]:

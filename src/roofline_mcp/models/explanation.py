@@ -1,11 +1,13 @@
 """Why parsers were chosen, and what else they need, in words."""
 
 from collections.abc import Iterator
+from typing import get_args
 
 from roofline_mcp.catalog import families, formats
+from roofline_mcp.catalog.engines import title_of
 from roofline_mcp.catalog.families import Advice
 from roofline_mcp.catalog.formats import CallFormat
-from roofline_mcp.catalog.registry import ENGINE_TITLES, Registry
+from roofline_mcp.catalog.registry import Registry
 from roofline_mcp.models.choice import Choice
 from roofline_mcp.models.detection import Detection
 from roofline_mcp.models.recommendation import Recommendation
@@ -44,11 +46,11 @@ def reasons(
 
 def optional_template(advice: Advice, replacement: str | None, engine: Engine) -> Iterator[str]:
     if advice.template and not replacement:
-        yield f"{ENGINE_TITLES[engine]}'s docs serve this family with {advice.template} from its repository."
+        yield f"{title_of(engine)}'s docs serve this family with {advice.template} from its repository."
 
 
 def needs(chosen: Recommendation, call_format: str | None, detection: Detection) -> Iterator[str]:
-    title = ENGINE_TITLES[chosen.engine]
+    title = title_of(chosen.engine)
     if chosen.replacement_template:
         yield (
             f"The model's own template will not do here. Get {chosen.replacement_template} from {title}'s repository "
@@ -59,12 +61,16 @@ def needs(chosen: Recommendation, call_format: str | None, detection: Detection)
     if call_format is None:
         return
     markup = formats.call_format(call_format)
-    if chosen.tool_parser and (package := markup.packages.get(chosen.engine)):
+    if chosen.tool_parser and (package := markup.readers(chosen.engine).package):
         yield f"Install the `{package}` package beside {title}."
     if not chosen.tool_parser:
         yield markup.note or _other_engines(markup, chosen.engine)
 
 
 def _other_engines(markup: CallFormat, engine: Engine) -> str:
-    others = [f"{ENGINE_TITLES[other]} (`{names[0]}`)" for other, names in markup.parsers.items() if other != engine]
+    others = [
+        f"{title_of(other)} (`{names[0]}`)"
+        for other in get_args(Engine)
+        if other != engine and (names := markup.readers(other).names)
+    ]
     return f"Serve it with {' or '.join([*others, 'llama.cpp, which builds a parser from the template'])}."

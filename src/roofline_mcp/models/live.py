@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from roofline_mcp import urls
+from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.errors import BadInput
 from roofline_mcp.models import hub, local, metadata, quantization
 from roofline_mcp.models.assess import assess
@@ -75,8 +76,8 @@ def _overridden(own: Detection, in_use: Detection) -> Detection:
 def _describe(server: "Server") -> Metadata:
     facts = server.facts
     on_disk = _model_files(server) or Metadata("server", ())
-    # Ollama's blobs are named by their hash, and a served name is often just `default`.
-    source = None if facts.engine == "ollama" else facts.model_source
+    # A hash names no family, and a served name is often just `default`.
+    source = None if facts.engine and known_engine(facts.engine).identity.names_weights_by_hash else facts.model_source
     names = tuple(filter(None, (*on_disk.names[: bool(source)], source, facts.model, *on_disk.names)))
     return replace(
         on_disk,

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from roofline_mcp import files
-from roofline_mcp.engines.answers import text_at
 from roofline_mcp.errors import BadInput
+from roofline_mcp.json_values import text_at
 from roofline_mcp.models import gguf, metadata
 from roofline_mcp.models.detection import ChatTemplate
 from roofline_mcp.models.metadata import Metadata

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from roofline_mcp.engines.answers import at, count_at, list_at, text_at
+from roofline_mcp.json_values import at, count_at, list_at, text_at
 from roofline_mcp.models import quantization
 from roofline_mcp.models.detection import ChatTemplate, Quantization, Source
 

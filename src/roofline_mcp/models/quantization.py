@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from roofline_mcp.engines.answers import at, count_at, text_at
+from roofline_mcp.json_values import at, count_at, text_at
 from roofline_mcp.models.detection import Quantization
 from roofline_mcp.text import excerpt
 

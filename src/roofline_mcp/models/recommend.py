@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from roofline_mcp.catalog import families, formats
+from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.catalog.families import Advice
 from roofline_mcp.catalog.registry import Registry
 from roofline_mcp.engines.flags import ParserSettings
@@ -36,7 +37,7 @@ def _with_named_parsers(detection: Detection, registry: Registry) -> Recommendat
     call_format, replacement = _format_in_effect(detection, advice, engine)
     tool = _choose_tool_parser(call_format, advice, registry)
     reasoning = _choose_reasoning_parser(detection, advice, registry)
-    described = formats.tokenizer_described_parser(engine)
+    described = known_engine(engine).parsers.described_by_tokenizer
     if detection.response_template and detection.shows_tools and not tool.parser and described:
         # It cannot be combined with another parser.
         tool, reasoning = _described(described, detection, registry) or (tool, reasoning)
@@ -73,7 +74,7 @@ def _advice(detection: Detection, engine: Engine) -> Advice:
 def _format_in_effect(detection: Detection, advice: Advice, engine: Engine) -> tuple[str | None, str | None]:
     """The format that the model will write on this engine, and the replacement template that it takes, if any."""
     own = detection.call_format
-    read_by_advised = formats.formats_read_by(engine, advice.tool) if advice.tool else frozenset()
+    read_by_advised = formats.markups_read_by(engine, "tool", advice.tool) if advice.tool else frozenset()
     advised_format = own if own in read_by_advised or not read_by_advised else min(read_by_advised)
     if advice.tokenizer_mode:
         return advised_format, None
@@ -86,7 +87,7 @@ def _choose_tool_parser(call_format: str | None, advice: Advice, registry: Regis
     if call_format is None:
         return Choice()
     markup = formats.call_format(call_format)
-    return choose(markup, "tool", registry, advice.tool if advice.tool in markup.readers(registry.engine) else None)
+    return choose(markup, "tool", registry, advice.tool if advice.tool in markup.readers(registry.engine).all else None)
 
 
 def _choose_reasoning_parser(detection: Detection, advice: Advice, registry: Registry) -> Choice:
@@ -94,10 +95,10 @@ def _choose_reasoning_parser(detection: Detection, advice: Advice, registry: Reg
     if detection.reasoning is None or not registry.reasoning_parsers:
         return Choice()
     style = formats.reasoning_style(detection.reasoning)
-    if advice.reasoning in style.readers(registry.engine):
+    if advice.reasoning in style.readers(registry.engine).all:
         return choose(style, "reasoning", registry, advice.reasoning)
     variable = next(iter(detection.thinking_switch or ()), "")
-    return choose(style, "reasoning", registry, style.by_switch.get(variable, {}).get(registry.engine))
+    return choose(style, "reasoning", registry, style.readers(registry.engine).by_switch.get(variable))
 
 
 def _described(parser: str, detection: Detection, registry: Registry) -> tuple[Choice, Choice] | None:

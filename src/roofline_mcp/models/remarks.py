@@ -89,7 +89,7 @@ def _history_warnings(detection: Detection, study: Study) -> Iterator[str]:
     if dialect.system_turn:
         yield "The template shows the tools only when the request has a system message."
     if dialect.tools == "flat":
-        yield "The template fails on tools in OpenAI's shape, which is how vLLM passes them."
+        yield "The template fails on tools in OpenAI's shape, which is how most engines pass them."
     if dialect.always_thinking:
         yield "The template fails on a past assistant turn that has no thinking field, so clients must send it back."
 
@@ -100,6 +100,6 @@ def no_template_warning(found: Metadata, match: Match | None) -> str:
         return f"No template was seen, only a name, and {known}. Give the model's folder or GGUF file to be sure."
     if match and match.family.encoder:
         return (
-            f"It has no Jinja template for tools: vLLM and SGLang write the prompts of {match.family.title} in Python."
+            f"It has no Jinja template for tools: engines that know {match.family.title} write its prompts in Python."
         )
     return f"No chat template was found; it may be a base model, or a partial copy. {WHERE_TO_GET_A_TEMPLATE}"

@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 
 import anyio.to_thread
 
-from roofline_mcp.catalog.formats import formats_read_by
-from roofline_mcp.catalog.registry import ENGINE_TITLES, Kind, Registry
+from roofline_mcp.catalog.engines import python_engines, title_of
+from roofline_mcp.catalog.formats import markups_read_by
+from roofline_mcp.catalog.registry import Registry
 from roofline_mcp.catalog.versions import is_same_release
 from roofline_mcp.engines.server import Server
 from roofline_mcp.models.detection import Detection
-from roofline_mcp.models.recommend import Recommendation, recommend, with_parsers
+from roofline_mcp.models.recommend import recommend
+from roofline_mcp.models.recommendation import Recommendation, with_parsers
 from roofline_mcp.models.samples import Samples, format_samples, render_samples
 from roofline_mcp.operations.base import Caller
 from roofline_mcp.operations.engine_release import Release, find_release
@@ -21,11 +23,10 @@ from roofline_mcp.operations.target import Target
 from roofline_mcp.proof import prove as proving
 from roofline_mcp.proof.install import release_named
 from roofline_mcp.proof.interpreter import child_reader
-from roofline_mcp.proof.live import LiveSglang
+from roofline_mcp.proof.live import ServerReader
 from roofline_mcp.proof.prove import Proof, Wanted, no_proof
 from roofline_mcp.proof.readers import NoProof, Pair, Reader
-from roofline_mcp.proof.sources import PYTHON_ENGINES
-from roofline_mcp.vocabulary import Engine
+from roofline_mcp.vocabulary import Engine, Kind
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,8 @@ async def _prove(
     detection: Detection, recommendation: Recommendation, release: Release, server: Server | None
 ) -> Proof:
     engine = release.registry.engine
-    if engine not in PYTHON_ENGINES:
-        return no_proof(f"{ENGINE_TITLES[engine]} has no parsers that run apart from it. Use run_smoke once it is up.")
+    if engine not in python_engines():
+        return no_proof(f"{title_of(engine)} has no parsers that run apart from it. Use run_smoke once it is up.")
     wanted = _wanted(detection, recommendation)
     if not wanted:
         return no_proof("nothing shows that this model writes calls or thinking.")
@@ -89,15 +90,15 @@ def _readers(release: Release, server: Server | None) -> list[AbstractAsyncConte
     readers: list[AbstractAsyncContextManager[Reader]] = []
     if release.installation:
         readers.append(child_reader(release.installation))
-    is_sglang = server and server.facts.engine == release.registry.engine == "sglang"
+    is_sglang = server and server.facts.engine == release.registry.engine and server.lends_parsers
     if server and is_sglang and is_same_release(release.version, server.facts.version):
-        readers.append(contextlib.nullcontext(LiveSglang(server.http)))
+        readers.append(contextlib.nullcontext(ServerReader(server)))
     return readers
 
 
 async def _samples(detection: Detection, recommendation: Recommendation, server: Server | None) -> Samples:
     """A replacement template, or the engine's own encoder, can make the model write another format."""
-    read = formats_read_by(recommendation.engine, recommendation.tool_parser or "")
+    read = markups_read_by(recommendation.engine, "tool", recommendation.tool_parser or "")
     is_replaced = recommendation.replacement_template or recommendation.settings.tokenizer_mode
     if is_replaced and read and detection.call_format not in read:
         return await format_samples(min(read), detection.reasoning, detection)
@@ -138,7 +139,7 @@ def _how_to_get_parsers(release: Release) -> str:
     engine = release.registry.engine
     number = release_named(engine, release.version) or release.registry.version
     return (
-        f"no interpreter with {ENGINE_TITLES[engine]} {number} is known. The operator can set `engine_python` or "
+        f"no interpreter with {title_of(engine)} {number} is known. The operator can set `engine_python` or "
         f"--engine-python, or run `roofline-mcp recommend MODEL --engine {engine} --engine-version {number} "
         "--install-parsers` once."
     )

@@ -1,7 +1,6 @@
 """Calling a tool by name: the path that both doors take."""
 
 import importlib
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import ModuleType
@@ -14,7 +13,7 @@ from roofline_mcp.log import logger
 from roofline_mcp.operations.base import Caller, QuestionPending, ToolArguments, ToolResult
 from roofline_mcp.operations.tools import TOOLS, offered_tools
 from roofline_mcp.redaction import map_strings, redact_known
-from roofline_mcp.text import did_you_mean, excerpt
+from roofline_mcp.text import bare_name, did_you_mean, excerpt
 
 
 @dataclass(frozen=True)
@@ -89,10 +88,7 @@ def _choices(tool: str, argument: str) -> list[str]:
 def _as_listed(value: Any, choices: list[str]) -> Any:
     """The choice that `vLLM`, `llama.cpp` or `Claude Code` means, as our own results spell them so."""
 
-    def letters(text: str) -> str:
-        return re.sub(r"[\s._-]", "", text.lower())
-
-    return next((choice for choice in choices if isinstance(value, str) and letters(value) == letters(choice)), value)
+    return next((choice for choice in choices if bare_name(str(value)) == bare_name(choice)), value)
 
 
 def _sole_error(error: BaseException) -> BaseException:

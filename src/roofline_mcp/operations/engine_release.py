@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from roofline_mcp.catalog.registry import ENGINE_TITLES, Registry, registry_for
+from roofline_mcp.catalog.engines import python_engines, title_of
+from roofline_mcp.catalog.registry import Registry, registry_for
 from roofline_mcp.catalog.versions import is_same_release
 from roofline_mcp.engines.processes import EngineProcess, find_engines
 from roofline_mcp.errors import BadInput
@@ -15,7 +16,6 @@ from roofline_mcp.operations.base import Caller
 from roofline_mcp.operations.target import Target
 from roofline_mcp.proof.install import cached_parsers
 from roofline_mcp.proof.installed import Installation, installations_in, installed_registry
-from roofline_mcp.proof.sources import PYTHON_ENGINES
 from roofline_mcp.vocabulary import Engine
 
 
@@ -39,7 +39,7 @@ class _Interpreter:
 
 def find_release(caller: Caller, engine: Engine, version: str | None, target: Target | None = None) -> Release:
     """With no `version`: the installed or running one, else the newest known. It blocks, to run interpreters."""
-    if engine not in PYTHON_ENGINES:
+    if engine not in python_engines():
         return Release(registry_for(engine))
     process = _process_of(engine, target)
     version = version or (process.command.version if process else None)
@@ -103,7 +103,7 @@ def _cached_installation(engine: Engine, version: str | None) -> Installation | 
 
 
 def _installation(interpreter: _Interpreter, engine: Engine, version: str | None) -> Installation:
-    python, title = interpreter.python, ENGINE_TITLES[engine]
+    python, title = interpreter.python, title_of(engine)
     found = next((each for each in installations_in(python, interpreter.environ) if each.engine == engine), None)
     if found is None:
         raise BadInput(f"{python} has no {title}.", "Name the `python` of the engine's own environment.")

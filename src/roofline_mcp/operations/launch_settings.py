@@ -8,21 +8,22 @@ from pathlib import Path
 
 import anyio.to_thread
 
-from roofline_mcp.catalog.registry import ENGINE_TITLES, KINDS, Kind, Registry
+from roofline_mcp.catalog.engines import known_engine, title_of
+from roofline_mcp.catalog.registry import Registry
 from roofline_mcp.engines.arguments import EngineCommand
-from roofline_mcp.engines.flags import OPTIONS, ParserSettings
+from roofline_mcp.engines.flags import ParserSettings
 from roofline_mcp.errors import BadInput, RooflineError, Unreachable
 from roofline_mcp.launch.definition import Launch
 from roofline_mcp.launch.review import name_mistake
 from roofline_mcp.models.detect import detect, detect_name
 from roofline_mcp.models.detection import Detection
-from roofline_mcp.models.recommend import Recommendation
+from roofline_mcp.models.recommendation import Recommendation
 from roofline_mcp.operations.advice import advise
 from roofline_mcp.operations.base import Caller
 from roofline_mcp.operations.engine_release import default_engine
 from roofline_mcp.operations.target import Target, inspect
 from roofline_mcp.text import excerpt
-from roofline_mcp.vocabulary import Engine
+from roofline_mcp.vocabulary import KINDS, Engine, Kind
 from roofline_mcp.wire.client import Http
 
 _NO_PARSER = ("none", "null", "unset", "off")
@@ -62,7 +63,7 @@ async def choose_settings(request: Request, caller: Caller, launch: Launch | Non
     command = launch.command if launch else None
     if command and request.engine not in (None, command.engine):
         raise BadInput(
-            f"`engine` is {request.engine}, but the launch starts {ENGINE_TITLES[command.engine]}.", "Leave it out."
+            f"`engine` is {request.engine}, but the launch starts {title_of(command.engine)}.", "Leave it out."
         )
     running = await _running(target, caller)
     engine = command.engine if command else request.engine or running.engine
@@ -192,8 +193,8 @@ def _displaced_plugins(command: EngineCommand, settings: ParserSettings, registr
 
 def _template_path(typed: str, engine: Engine, caller: Caller, launch: Launch | None) -> str:
     """The template as the engine must name it: in a container, by the path where it is mounted."""
-    if "chat_template" not in OPTIONS[engine]:
-        raise BadInput(f"{ENGINE_TITLES[engine]} takes no template file as a flag.", "Leave out `chat_template`.")
+    if "chat_template" not in known_engine(engine).options:
+        raise BadInput(f"{title_of(engine)} takes no template file as a flag.", "Leave out `chat_template`.")
     path = caller.policy.launch_path(typed)
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
         raise BadInput(f"{excerpt(typed)} is not a file.", "Give the path of a Jinja template.")

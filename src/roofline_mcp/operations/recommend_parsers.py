@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import anyio.to_thread
 from pydantic import BaseModel, Field
 
-from roofline_mcp.catalog.registry import KINDS, Kind
+from roofline_mcp.catalog.engines import python_engines
 from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.engines.server import Server
 from roofline_mcp.errors import Unreachable
@@ -19,10 +19,9 @@ from roofline_mcp.operations.engine_release import default_engine
 from roofline_mcp.operations.target import Target, inspect, planned_command, resolve_target
 from roofline_mcp.proof.prove import Proof, Status
 from roofline_mcp.proof.readers import Pair
-from roofline_mcp.proof.sources import PYTHON_ENGINES
 from roofline_mcp.proof.trials import Trial
 from roofline_mcp.text import excerpt
-from roofline_mcp.vocabulary import Basis, Engine
+from roofline_mcp.vocabulary import KINDS, Basis, Engine, Kind
 from roofline_mcp.wire.client import Http
 
 _MOST_OF_A_KIND = 4
@@ -151,7 +150,7 @@ def _summary(detection: Detection, advice: Advice) -> str:
 
 def _next_step(detection: Detection, advice: Advice) -> str:
     chosen, proof = advice.recommendation, advice.proof
-    can_prove = proof is None and advice.registry.engine in PYTHON_ENGINES
+    can_prove = proof is None and advice.registry.engine in python_engines()
     if chosen.needs:
         return chosen.needs[0]
     if proof and proof.status == "refuted":

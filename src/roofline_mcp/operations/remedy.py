@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from roofline_mcp.catalog.engines import python_engines
 from roofline_mcp.diagnosis.finding import Finding
 from roofline_mcp.engines.arguments import EngineCommand, describe
 from roofline_mcp.engines.flags import ParserSettings, flags_for
 from roofline_mcp.engines.programs import Program
-from roofline_mcp.models.recommend import Recommendation, recommend
+from roofline_mcp.models.recommend import recommend
+from roofline_mcp.models.recommendation import Recommendation
 from roofline_mcp.operations.advice import advise
 from roofline_mcp.operations.base import Caller
 from roofline_mcp.operations.target import Inspected, Target
 from roofline_mcp.proof.prove import Proof
-from roofline_mcp.proof.sources import PYTHON_ENGINES
 from roofline_mcp.vocabulary import Engine
 from roofline_mcp.wire.client import Http
 
@@ -42,7 +43,7 @@ async def find_remedy(
     needs: tuple[str, ...] = ()
     if inspected.command and inspected.command.chat_template:
         settings = replace(settings, chat_template=None)
-    if detection and engine in PYTHON_ENGINES:
+    if detection and engine in python_engines():
         async with Http(target.endpoint) as http:
             server, version = replace(inspected.server, http=http), inspected.situation.engine_version
             advice = await advise(caller, detection, engine, version, target, prove=True, server=server)

@@ -6,13 +6,13 @@ import anyio.to_thread
 from pydantic import Field
 
 from roofline_mcp import urls
+from roofline_mcp.catalog.clients import KnownClient, known_client
 from roofline_mcp.clients import litellm, ssh
 from roofline_mcp.clients.documents import SettingsFile
 from roofline_mcp.clients.fit import Fit
-from roofline_mcp.clients.known import KnownClient, known_client
 from roofline_mcp.clients.mcp_server import this_server
 from roofline_mcp.clients.routes import RouteState, route_state
-from roofline_mcp.clients.setup import Settings, Setup
+from roofline_mcp.clients.setup import Settings, Setup, settings_for
 from roofline_mcp.clients.thinking import thinking_for
 from roofline_mcp.engines.server import ServerFacts
 from roofline_mcp.errors import BadInput, Unauthorized, Unreachable
@@ -54,7 +54,7 @@ async def run(arguments: Arguments, caller: Caller) -> Result:
     fit = Fit(client, facts, route, arguments.model, arguments.context, arguments.proxy)
     thinking = thinking_for("chat" if fit.uses_proxy else client.api, facts, detection, wanted=arguments.thinking)
     setup = replace(_setup(fit, target, arguments.ssh, caller), request_fields=thinking.request_fields)
-    settings = litellm.behind_proxy(client.settings, setup) if fit.uses_proxy else client.settings(setup)
+    settings = litellm.behind_proxy(client, setup) if fit.uses_proxy else settings_for(client, setup)
     return Result(
         summary=f"Settings for {client.title} with `{excerpt(setup.model, 80)}` at {setup.url}: a window of "
         f"{setup.context_tokens:,} tokens, and replies of up to {setup.output_tokens:,}.",

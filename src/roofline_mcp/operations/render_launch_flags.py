@@ -8,10 +8,9 @@ from pathlib import Path
 import anyio.to_thread
 from pydantic import BaseModel, Field
 
-from roofline_mcp.catalog.registry import ENGINE_TITLES
+from roofline_mcp.catalog.engines import known_engine, title_of
 from roofline_mcp.engines.arguments import EngineCommand
-from roofline_mcp.engines.flags import OPTIONS, ParserSettings, flags_for
-from roofline_mcp.engines.programs import START_COMMANDS
+from roofline_mcp.engines.flags import ParserSettings, flags_for
 from roofline_mcp.errors import BadInput, RooflineError
 from roofline_mcp.launch.definition import Launch, read_launch, read_pasted
 from roofline_mcp.launch.edit import CannotEdit, edit_launch
@@ -114,8 +113,8 @@ async def plan_fix(caller: Caller, target: Target, settings: ParserSettings, *, 
     if launch is None:
         return Fix(flags)
     if launch.command.engine != engine:
-        its_own = ENGINE_TITLES[launch.command.engine]
-        return Fix(flags, warnings=(f"The launch file starts {its_own}, but {ENGINE_TITLES[engine]} answers.",))
+        its_own = title_of(launch.command.engine)
+        return Fix(flags, warnings=(f"The launch file starts {its_own}, but {title_of(engine)} answers.",))
     fix = await anyio.to_thread.run_sync(_edit, caller, target, launch, settings, proof)
     if launch.path and not (fix.changes_command or fix.refusal):
         stale = (
@@ -188,14 +187,14 @@ def _command_of(launch: Launch) -> str:
 
 
 def _fresh_command(engine: Engine, model: str | None, flags: list[str]) -> str | None:
-    option = OPTIONS[engine].get("model")
+    option = known_engine(engine).options.get("model")
     if option is None:
         return None
     # An address, a template or a config describes a model, but an engine cannot load it.
     is_loadable = model and "://" not in model and not model.endswith((".json", ".jinja"))
     name = model if model and is_loadable else "MODEL"
     flag = "--hf-repo" if engine == "llamacpp" and is_loadable and not name.endswith(".gguf") else option.flag
-    return shlex.join([*START_COMMANDS[engine], *([] if engine == "vllm" else [flag]), name, *flags])
+    return shlex.join([*known_engine(engine).command.start, *([] if engine == "vllm" else [flag]), name, *flags])
 
 
 def _outcome(fix: Fix, launch: Launch | None, choice: Choice) -> tuple[str, str]:

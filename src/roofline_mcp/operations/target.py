@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from roofline_mcp import urls
+from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.config import Backend
 from roofline_mcp.diagnosis.situation import Situation
-from roofline_mcp.engines.arguments import DEFAULT_PORTS, EngineCommand
+from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.engines.identify import identify
 from roofline_mcp.engines.processes import EngineProcess, engine_at, find_engines
 from roofline_mcp.engines.server import Server
@@ -55,7 +56,7 @@ async def inspect(target: Target, http: Http, caller: Caller, model: str | None 
     """Raises:
     Unreachable: the server is down, loading, wants a key, or is not a model server.
     """
-    from roofline_mcp.models.detect import detect_server
+    from roofline_mcp.models.live import detect_server
 
     server = await identify(http, model)
     if target.process and target.process.cwd:
@@ -117,7 +118,7 @@ def _profile_url(caller: Caller) -> str | None:
     from roofline_mcp.launch.definition import read_launch
 
     command = read_launch(Path("profiles", f"{caller.default_profile}.env"), None, caller.policy).command
-    return f"{command.host or '127.0.0.1'}:{command.port or DEFAULT_PORTS[command.engine]}"
+    return f"{command.host or '127.0.0.1'}:{command.port or known_engine(command.engine).default_port}"
 
 
 def _sole_running_url() -> str:

@@ -8,11 +8,12 @@ import sysconfig
 import venv
 from pathlib import Path
 
-from roofline_mcp.catalog.registry import ENGINE_TITLES, registry_for
+from roofline_mcp.catalog.engines import python_engines, title_of
+from roofline_mcp.catalog.registry import registry_for
 from roofline_mcp.catalog.versions import Version, read_version
 from roofline_mcp.errors import BadInput, RooflineError
 from roofline_mcp.proof import releases
-from roofline_mcp.proof.sources import PYTHON_ENGINES, read_names
+from roofline_mcp.proof.sources import read_names
 from roofline_mcp.text import excerpt
 from roofline_mcp.vocabulary import Engine
 
@@ -38,11 +39,12 @@ def install_parsers(engine: Engine, version: str | None = None) -> Path:
         BadInput: the engine has no Python parsers, or the version names no release.
         RooflineError: they cannot be downloaded or stored.
     """
-    if engine not in PYTHON_ENGINES:
-        raise BadInput(f"`{excerpt(engine, 40)}` has no Python parsers to install.", "Use --engine vllm or sglang.")
+    if engine not in python_engines():
+        advice = f"Use --engine {' or '.join(python_engines())}."
+        raise BadInput(f"`{excerpt(engine, 40)}` has no Python parsers to install.", advice)
     release = release_named(engine, version)
     if release is None:
-        problem = f"`{excerpt(version or '', 60)}` does not name a release of {ENGINE_TITLES[engine]}."
+        problem = f"`{excerpt(version or '', 60)}` does not name a release of {title_of(engine)}."
         raise BadInput(problem, f"Give --engine-version a release number, such as {registry_for(engine).version}.")
     source = releases.release_source(engine, release)
     return _python_in(releases.build_once(_folder(engine, release), lambda folder: _build(folder, engine, source)))

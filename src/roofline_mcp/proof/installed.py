@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from roofline_mcp import files
-from roofline_mcp.catalog.registry import ENGINE_TITLES, Registry
+from roofline_mcp.catalog.engines import python_engines, title_of
+from roofline_mcp.catalog.registry import Registry
 from roofline_mcp.errors import BadInput
-from roofline_mcp.proof.sources import PYTHON_ENGINES, read_names
+from roofline_mcp.proof.sources import read_names
 from roofline_mcp.text import excerpt
 from roofline_mcp.vocabulary import Engine
 
@@ -32,7 +33,7 @@ class Installation:
 
     @property
     def title(self) -> str:
-        return f"{ENGINE_TITLES[self.engine]} {self.version or ''}".strip()
+        return f"{title_of(self.engine)} {self.version or ''}".strip()
 
 
 def installations_in(python: Path, environ: Mapping[str, str] = os.environ) -> list[Installation]:
@@ -48,7 +49,7 @@ def installations_in(python: Path, environ: Mapping[str, str] = os.environ) -> l
     found = _locate(python, inherited)
     return [
         Installation(engine, found[engine]["version"], python, Path(found[engine]["package"]), inherited)
-        for engine in PYTHON_ENGINES
+        for engine in python_engines()
         if engine in found
     ]
 
@@ -62,7 +63,7 @@ def installed_registry(installation: Installation) -> Registry | None:
 
 
 def _locate(python: Path, environ: Mapping[str, str]) -> dict[str, dict[str, str]]:
-    command = [str(python), str(_LOCATE), *PYTHON_ENGINES]
+    command = [str(python), str(_LOCATE), *python_engines()]
     try:
         ran = subprocess.run(
             command, env=environ, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, timeout=_LOCATE_LIMIT_S

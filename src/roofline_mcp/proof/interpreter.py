@@ -12,6 +12,7 @@ import anyio
 from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
+from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.models.samples import Sample, Samples
 from roofline_mcp.proof.installed import Installation
 from roofline_mcp.proof.readers import NoProof, NotRun, Pair, Reading
@@ -25,8 +26,6 @@ _LARGEST_ANSWER = 8_000_000
 _SETTINGS = {
     "CUDA_VISIBLE_DEVICES": "",
     "HF_HUB_OFFLINE": "1",
-    "VLLM_NO_USAGE_STATS": "1",
-    "VLLM_PLUGINS": "",
     "PYTHONUTF8": "1",
     "PYTHONWARNINGS": "ignore",
 }
@@ -109,7 +108,9 @@ async def started_child(installation: Installation) -> AsyncIterator[ChildReader
     Raises:
         NoProof: the interpreter cannot be run.
     """
-    command, environ = [installation.python, _CHILD], {**installation.environ, **_SETTINGS}
+    package = known_engine(installation.engine).package
+    assert package
+    command, environ = [installation.python, _CHILD], {**installation.environ, **_SETTINGS, **package.quiet_variables}
     with contextlib.ExitStack() as files:
         try:
             errors = files.enter_context(tempfile.TemporaryFile())

@@ -3,7 +3,8 @@
 import json
 from typing import Any
 
-from roofline_mcp.models.samples import Call, Sample
+from roofline_mcp.models.conversation import Call
+from roofline_mcp.models.samples import Sample
 from roofline_mcp.proof.readers import Reading
 from roofline_mcp.text import excerpt
 

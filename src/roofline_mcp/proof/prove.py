@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from roofline_mcp.catalog.registry import KINDS, Kind, Registry
+from roofline_mcp.catalog.registry import Registry
 from roofline_mcp.models.samples import Sample, Samples
 from roofline_mcp.proof.readers import Pair, Reader
 from roofline_mcp.proof.trials import Trial, rank, samples_for
 from roofline_mcp.text import excerpt
+from roofline_mcp.vocabulary import KINDS, Kind
 
 # proven: the chosen parsers read every sample. partial: they failed some, or one could not be tried.
 # refuted: nothing in this release reads the format. not_run: nothing was tried.

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from roofline_mcp.catalog.registry import Kind
 from roofline_mcp.models.samples import Sample, Samples
+from roofline_mcp.vocabulary import Kind
 
 
 class NoProof(Exception):

@@ -3,43 +3,21 @@
 import ast
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from roofline_mcp import files
-from roofline_mcp.catalog.registry import Kind
+from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.errors import BadInput
-from roofline_mcp.vocabulary import Engine
+from roofline_mcp.vocabulary import Engine, Kind
 
 _LARGEST_MODULE = 4_000_000
 
 
-@dataclass(frozen=True)
-class _Place:
-    # The name of a dict literal, and the files that have held it, newest first.
-    table: str
-    modules: tuple[str, ...]
-    # Where vLLM's classes registered themselves with a decorator, before there was a table.
-    decorated: str | None = None
-
-
-_PLACES: dict[tuple[Engine, Kind], _Place] = {
-    ("vllm", "tool"): _Place(
-        "_TOOL_PARSERS_TO_REGISTER",
-        ("tool_parsers/__init__.py", "entrypoints/openai/tool_parsers/__init__.py"),
-        "entrypoints/openai/tool_parsers",
-    ),
-    ("vllm", "reasoning"): _Place("_REASONING_PARSERS_TO_REGISTER", ("reasoning/__init__.py",), "reasoning"),
-    ("sglang", "tool"): _Place("ToolCallParserEnum", ("srt/function_call/function_call_parser.py",)),
-    ("sglang", "reasoning"): _Place("DetectorMap", ("srt/parser/reasoning_parser.py", "srt/reasoning_parser.py")),
-}
-# The engines that are Python packages, each imported under its own name.
-PYTHON_ENGINES: tuple[Engine, ...] = ("vllm", "sglang")
-
-
 def read_names(package: Path, engine: Engine, kind: Kind) -> frozenset[str]:
     """The names registered in the package folder; empty if it keeps them in some way that is not known here."""
-    place = _PLACES[engine, kind]
+    described = known_engine(engine).package
+    assert described
+    place = described.tables[kind]
     for module in place.modules:
         if names := frozenset(_table_keys(_parse(package / module), place.table)):
             return names

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from roofline_mcp.catalog.registry import Kind, Registry, releases_with
+from roofline_mcp.catalog.registry import Registry, releases_with
 from roofline_mcp.models.samples import Sample
 from roofline_mcp.proof import judge
 from roofline_mcp.proof.readers import NotRun, Pair, Reader
+from roofline_mcp.vocabulary import Kind
 
 
 @dataclass(frozen=True)

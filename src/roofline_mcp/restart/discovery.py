@@ -10,9 +10,9 @@ from pathlib import Path
 
 import psutil
 
-from roofline_mcp.engines.answers import text_at
 from roofline_mcp.engines.processes import EngineProcess
 from roofline_mcp.errors import RooflineError
+from roofline_mcp.json_values import text_at
 from roofline_mcp.launch.definition import Launch, read_launch
 from roofline_mcp.policy import Policy
 from roofline_mcp.restart.managers import programs

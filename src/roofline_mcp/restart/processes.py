@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from roofline_mcp.engines.flags import OPTIONS
+from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.engines.processes import engine_at
 from roofline_mcp.restart.records import ProcessId
 
@@ -34,7 +34,7 @@ def still_has(url: str, options: Mapping[str, str | bool | None]) -> bool:
     engine = engine_at(url)
     if not (engine and options) or engine.command.config_file:
         return False
-    known = OPTIONS[engine.command.engine]
+    known = known_engine(engine.command.engine).options
     if not engine.environ and any(name in known and known[name].variable for name in options):
         return False
     return all(engine.command.values.get(name) == value for name, value in options.items())

@@ -5,19 +5,20 @@ from typing import Literal
 
 import anyio
 
-from roofline_mcp.engines.answers import text_at
+from roofline_mcp.catalog.engines import known_engines
 from roofline_mcp.errors import Unreachable
+from roofline_mcp.json_values import text_at
 from roofline_mcp.policy import Endpoint
 from roofline_mcp.restart import processes
 from roofline_mcp.restart.approval import duration
-from roofline_mcp.restart.managers.base import Manager, ManagerFailed, Status
+from roofline_mcp.restart.managers.base import Manager, Status
+from roofline_mcp.restart.managers.programs import ManagerFailed
 from roofline_mcp.restart.records import Mark, ProcessId
-from roofline_mcp.wire.client import Http, Limits
+from roofline_mcp.wire.client import Http
+from roofline_mcp.wire.pace import Limits
 
 Answer = Literal["ready", "not_ready", "wants_key"]
 _PROBE = Limits(total_s=10, stall_s=10)
-# These can list their model while it loads. Nobody else is asked for /health, which on a gateway runs every model.
-_LIST_BEFORE_READY = ("sglang", "llamacpp")
 _NOT_READY = (0, 502, 503, 504)
 
 
@@ -27,7 +28,9 @@ async def probe(endpoint: Endpoint) -> Answer:
             reply = await http.exchange("GET", "/v1/models", limits=_PROBE)
             if reply.status in (401, 403):
                 return "wants_key"
-            if text_at(reply.json(), "data", 0, "owned_by") in _LIST_BEFORE_READY:
+            owner = text_at(reply.json(), "data", 0, "owned_by")
+            # Nobody else is asked for /health, which on a gateway runs every model.
+            if any(each.identity.lists_before_ready and each.identity.owned_by == owner for each in known_engines()):
                 reply = await http.exchange("GET", "/health", limits=_PROBE)
     except Unreachable:
         return "not_ready"

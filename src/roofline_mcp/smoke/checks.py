@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from roofline_mcp.catalog.formats import classify_thinking_text, has_call_markup
+from roofline_mcp.json_values import Json, as_dict, as_dicts, as_text, parse_json
 from roofline_mcp.observations import Observation, Symptom
 from roofline_mcp.smoke.delivery import delivery_issues
 from roofline_mcp.smoke.issues import Blame, Issue
@@ -14,10 +15,8 @@ from roofline_mcp.smoke.values import schema_issues
 from roofline_mcp.smoke.written import Written
 from roofline_mcp.text import excerpt
 from roofline_mcp.wire.client import Exchange
-from roofline_mcp.wire.draft import as_dict, as_dicts, as_text
 from roofline_mcp.wire.read import read_reply
-from roofline_mcp.wire.reply import Call, Reply, parse_json
-from roofline_mcp.wire.write import Json
+from roofline_mcp.wire.reply import Call, Reply
 
 SPECIAL_TOKEN = re.compile(r"<[|｜][\w▁]{2,40}[|｜]>|</s>|<end_of_turn>")
 _COMMON_WORDS = re.compile(r"(?i)\b(?:the|a|an|is|are|to|of|in|and|for|i|you|it|that|with|on|can)\b")

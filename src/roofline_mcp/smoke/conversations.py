@@ -1,5 +1,6 @@
 """The probes whose requests depend on what the server said before."""
 
+from roofline_mcp.json_values import Json
 from roofline_mcp.observations import Symptom
 from roofline_mcp.smoke.attempt import Attempt, Norms
 from roofline_mcp.smoke.issues import Blame, Issue
@@ -8,7 +9,6 @@ from roofline_mcp.smoke.prompts import Part, look_for
 from roofline_mcp.smoke.requests import Question, call_turns, sample_turns, text_turn
 from roofline_mcp.smoke.sender import Sender
 from roofline_mcp.wire.chat import REASONING_FIELDS
-from roofline_mcp.wire.write import Json
 
 _EXCHANGES = 2
 _PAST_THOUGHT = "The Juniper list has the codes, so I will look it up."

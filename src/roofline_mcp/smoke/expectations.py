@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from roofline_mcp.json_values import Json
 from roofline_mcp.observations import Symptom
 from roofline_mcp.smoke.attempt import Attempt, Norms
 from roofline_mcp.smoke.checks import reply_issues
@@ -13,7 +14,6 @@ from roofline_mcp.smoke.issues import Blame, Issue
 from roofline_mcp.smoke.values import CUT, MISSING, differences, value_issue
 from roofline_mcp.text import excerpt
 from roofline_mcp.wire.reply import Call
-from roofline_mcp.wire.write import Json
 
 _REFUSALS = (Symptom.SERVER_ERROR, Symptom.ROUTE_MISSING)
 _ABOUT_ROLES = re.compile(r"(?i)\b(?:roles?|system message|developer)\b")

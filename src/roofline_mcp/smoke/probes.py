@@ -2,14 +2,14 @@
 
 import functools
 import json
-import tomllib
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal
 
+from roofline_mcp.catalog.clients import Shape, known_client
+from roofline_mcp.catalog.location import read_resource
+from roofline_mcp.json_values import Json
 from roofline_mcp.redaction import map_strings
-from roofline_mcp.smoke.shapes import FOLDER, Shape, client_shapes
 from roofline_mcp.vocabulary import Api
-from roofline_mcp.wire.write import Json
 
 Depth = Literal["quick", "full"]
 COMMON_MARKER = "<tool_call>"
@@ -76,9 +76,10 @@ class Probe:
 @functools.cache
 def probes(marker: str = COMMON_MARKER) -> dict[str, Probe]:
     """Every plain chat probe. `marker` opens a call in the model's format."""
-    tools = {name: _tool(name, **table) for name, table in _tables("tools.toml").items()}
+    tools = {name: _tool(name, **table) for name, table in read_resource("smoke/tools").items()}
     found: dict[str, Probe] = {}
-    for name, table in _tables("probes.toml").items():
+    for name, entry in read_resource("smoke/probes").items():
+        table = dict(entry)
         if "like" in table:
             found[name] = replace(found[table.pop("like")], name=name, **table)
             continue
@@ -98,8 +99,8 @@ def probes_for(depth: Depth, client: str | None, marker: str = COMMON_MARKER) ->
             for api in _OTHER_APIS
             for name in _ON_OTHER_APIS
         ]
-    if client in client_shapes():
-        chosen += _client_probes(plain, client_shapes()[client])
+    if client and (shape := known_client(client).requests):
+        chosen += _client_probes(plain, shape)
     return chosen
 
 
@@ -116,10 +117,6 @@ def _client_probes(plain: dict[str, Probe], shape: Shape) -> list[Probe]:
         passed = "A call to a tool in a namespace comes back with that namespace."
         own.append(replace(plain["one_call"], name="namespace", passed=passed, is_namespaced=True))
     return [replace(probe, name=f"{shape.client}/{probe.name}", shape=shape) for probe in own]
-
-
-def _tables(file_name: str) -> dict[str, Any]:
-    return tomllib.loads((FOLDER / file_name).read_text(encoding="utf-8"))
 
 
 def _tool(name: str, description: str, parameters: Json | None = None) -> Json:

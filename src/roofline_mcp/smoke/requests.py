@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from roofline_mcp.catalog.clients import Shape
+from roofline_mcp.json_values import Json
 from roofline_mcp.redaction import map_strings
 from roofline_mcp.smoke.probes import Probe, Sample
-from roofline_mcp.smoke.shapes import Shape, house_rules, other_tools
+from roofline_mcp.smoke.shapes import house_rules, other_tools
 from roofline_mcp.wire.reply import ROUTES, Call
-from roofline_mcp.wire.write import Json, write_request
+from roofline_mcp.wire.write import write_request
 
 # Mistral's templates take only ids of nine letters and digits.
 _PAST_CALL_ID = "call00001"

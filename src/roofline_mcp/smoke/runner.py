@@ -12,6 +12,7 @@ from roofline_mcp.engines.identify import identify
 from roofline_mcp.engines.server import Server, ServerFacts
 from roofline_mcp.engines.status import raise_if_not_ready
 from roofline_mcp.errors import Unreachable
+from roofline_mcp.json_values import Json
 from roofline_mcp.models.detection import Detection
 from roofline_mcp.smoke import conversations
 from roofline_mcp.smoke.attempt import Attempt, Trial
@@ -22,7 +23,6 @@ from roofline_mcp.smoke.prompts import inspect_prompts
 from roofline_mcp.smoke.requests import Question
 from roofline_mcp.smoke.sender import Sender
 from roofline_mcp.vocabulary import Progress, no_progress
-from roofline_mcp.wire.write import Json
 
 T = TypeVar("T")
 # Templates read one or the other.

@@ -9,6 +9,7 @@ import anyio
 from roofline_mcp.catalog.formats import classify_thinking_text, has_call_markup
 from roofline_mcp.engines.server import Server
 from roofline_mcp.errors import Unreachable
+from roofline_mcp.json_values import Json
 from roofline_mcp.observations import Symptom
 from roofline_mcp.smoke.attempt import Attempt, Norms
 from roofline_mcp.smoke.checks import SPECIAL_TOKEN, Heard, is_gibberish
@@ -17,7 +18,6 @@ from roofline_mcp.smoke.issues import Blame, Issue
 from roofline_mcp.smoke.requests import Question
 from roofline_mcp.text import excerpt
 from roofline_mcp.wire.pace import Limits, Pace
-from roofline_mcp.wire.write import Json
 
 AT_ONCE = 16
 # For a reply of no tokens to a short prompt. `_limits` adds to them.

@@ -9,13 +9,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from roofline_mcp.json_values import Json, as_dict, at, parse_json
 from roofline_mcp.observations import Symptom
 from roofline_mcp.smoke.issues import Blame, Issue
 from roofline_mcp.smoke.written import Written
 from roofline_mcp.text import excerpt
-from roofline_mcp.wire.draft import as_dict
-from roofline_mcp.wire.reply import Call, parse_json
-from roofline_mcp.wire.write import Json
+from roofline_mcp.wire.reply import Call
 
 MISSING, RETYPED, CUT, PADDED, REWORDED = "missing", "retyped", "cut short", "padded with white space", "reworded"
 # Where a model may stop: at the end of a line or a sentence, in the second half. A cut can land there by chance.
@@ -161,7 +160,7 @@ def _lost_non_ascii(wanted: str, got: str) -> bool:
 def _blame_by_raw_output(difference: Difference, raw: Written, position: int) -> Blame | None:
     wanted, got = difference.wanted, difference.got
     if position < len(raw.arguments) and isinstance(raw.arguments[position], dict):
-        written = _at(raw.arguments[position], difference.path)
+        written = at(raw.arguments[position], *difference.path, missing=_ABSENT)
         if written is got or (written is not _ABSENT and not any(differences(written, got))):
             return Blame.MODEL
         if written is _ABSENT or written is None:
@@ -178,21 +177,12 @@ def _blame_by_raw_output(difference: Difference, raw: Written, position: int) ->
     return Blame.MODEL if raw.holds(got) else None
 
 
-def _at(value: Any, path: tuple[str | int, ...]) -> Any:
-    for step in path:
-        try:
-            value = value[step]
-        except (KeyError, IndexError, TypeError):
-            return _ABSENT
-    return value
-
-
 def _describe(difference: Difference) -> str:
     name = excerpt(".".join(map(str, difference.path)), 40)
     if difference.change == MISSING:
         return f"The required argument `{name}` is missing."
     wanted, got = (json.dumps(value, ensure_ascii=False) for value in (difference.wanted, difference.got))
-    first = next((at for at, pair in enumerate(zip(wanted, got, strict=False)) if pair[0] != pair[1]), 0)
+    first = next((index for index, pair in enumerate(zip(wanted, got, strict=False)) if pair[0] != pair[1]), 0)
     start = first - 12 if first > 24 else 0
     wanted, got = (("…" if start else "") + excerpt(text[start:], 48) for text in (wanted, got))
     return f"`{name}` is {difference.change}: `{got}` for `{wanted}`."

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from roofline_mcp.catalog.formats import has_call_markup
-from roofline_mcp.wire.write import Json
+from roofline_mcp.json_values import Json
 
 _ARGUMENT_KEYS = ("arguments", "parameters", "args")
 # Bounds the work on text that is full of braces.

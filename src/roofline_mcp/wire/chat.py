@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from roofline_mcp.wire.draft import CallDraft, Draft, as_count, as_dict, as_dicts, as_text, text_of_parts
-from roofline_mcp.wire.reply import Defect, parse_json
+from roofline_mcp.json_values import as_count, as_dict, as_dicts, as_text, parse_json
+from roofline_mcp.wire.draft import CallDraft, Draft, text_of_parts
+from roofline_mcp.wire.reply import Defect
 from roofline_mcp.wire.sse import Stream
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")

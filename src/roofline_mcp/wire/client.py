@@ -13,6 +13,7 @@ import httpx
 
 from roofline_mcp import __version__
 from roofline_mcp.errors import BadInput, Unreachable
+from roofline_mcp.json_values import parse_json
 from roofline_mcp.policy import Endpoint
 from roofline_mcp.text import excerpt
 from roofline_mcp.wire.pace import Limits, Pace
@@ -52,10 +53,7 @@ class Exchange:
 
     def json(self) -> Any:
         """The body as JSON, or None if it is not."""
-        try:
-            return json.loads(self.text)
-        except (ValueError, RecursionError):
-            return None
+        return parse_json(self.text)
 
 
 class Http:

@@ -1,28 +1,13 @@
-"""A reply while it is being read, and tolerant access to the JSON that it is read from."""
+"""A reply while it is being read."""
 
 import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from roofline_mcp.json_values import as_count, as_dict, as_dicts, as_text
 from roofline_mcp.wire.reply import Call, Defect
 
 _LONGEST_ERROR = 4000
-
-
-def as_dict(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
-def as_dicts(value: Any) -> list[dict[str, Any]]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else ""
-
-
-def as_count(value: Any) -> int | None:
-    return value if isinstance(value, int) and not isinstance(value, bool) and value >= 0 else None
 
 
 def text_of_parts(value: Any) -> str:

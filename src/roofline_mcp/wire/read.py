@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from roofline_mcp.json_values import as_dict, as_text
 from roofline_mcp.vocabulary import Api
 from roofline_mcp.wire import chat, messages, responses
 from roofline_mcp.wire.client import Exchange
-from roofline_mcp.wire.draft import Draft, as_dict, as_text, error_message, joined
+from roofline_mcp.wire.draft import Draft, error_message, joined
 from roofline_mcp.wire.reply import ROUTES, Defect, Reply
 from roofline_mcp.wire.sse import Stream, looks_like_stream, read_stream
 

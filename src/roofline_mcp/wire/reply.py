@@ -1,10 +1,10 @@
 """One reply, whichever API it came from and whether or not it was streamed."""
 
-import json
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
+from roofline_mcp.json_values import parse_json
 from roofline_mcp.vocabulary import Api
 from roofline_mcp.wire.client import Ending
 
@@ -81,11 +81,3 @@ class Reply:
     def usable(self) -> bool:
         """Whether the model's whole turn arrived, so that what it holds can be judged."""
         return self.error is None and self.finished and Defect.NOT_A_REPLY not in self.defects
-
-
-def parse_json(text: str) -> Any:
-    """The value, or None if the text is not JSON."""
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from roofline_mcp.wire.reply import Defect, parse_json
+from roofline_mcp.json_values import parse_json
+from roofline_mcp.wire.reply import Defect
 
 # Not `str.splitlines`: U+2028 and its like may stand unescaped inside a JSON string.
 _LINE_END = re.compile(r"\r\n|\r|\n")

@@ -1,12 +1,9 @@
 """A chat request, rewritten for Anthropic Messages or OpenAI Responses."""
 
-from typing import Any
-
+from roofline_mcp.json_values import Json, parse_json
 from roofline_mcp.vocabulary import Api
 from roofline_mcp.wire.draft import text_of_parts
-from roofline_mcp.wire.reply import parse_json
 
-Json = dict[str, Any]
 _COMMON_FIELDS = ("model", "stream", "temperature")
 
 

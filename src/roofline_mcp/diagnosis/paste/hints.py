@@ -4,14 +4,14 @@ import re
 from dataclasses import dataclass
 
 from roofline_mcp.catalog.families import family_for_name
-from roofline_mcp.catalog.programs import engine_in, program_in
-from roofline_mcp.catalog.registry import Kind, every_name
+from roofline_mcp.catalog.programs import client_in, engine_in, proxy_in
+from roofline_mcp.catalog.registry import every_name
 from roofline_mcp.diagnosis.situation import Situation
 from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.engines.server import ServerFacts
 from roofline_mcp.launch.command_line import read_command_line
 from roofline_mcp.models.detect import detect_name
-from roofline_mcp.vocabulary import Engine
+from roofline_mcp.vocabulary import Engine, Kind
 
 _LONGEST_HINT = 300
 _LONGEST_COMMAND = 8000
@@ -59,8 +59,8 @@ def read_situation(hints: Hints, text: str) -> Situation:
         command=command,
         facts=None if command and command.tool_parser else _parsers_in(f"{typed_command}\n{text}", engine),
         detection=detect_name(model) if model else None,
-        client=program_in("clients", client) or program_in("clients", text),
-        proxy=program_in("proxies", f"{client} {typed_engine}") or program_in("proxies", text),
+        client=client_in(client) or client_in(text),
+        proxy=proxy_in(f"{client} {typed_engine}") or proxy_in(text),
     )
 
 

@@ -2,13 +2,10 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
 
+from roofline_mcp.json_values import Json, as_dict, as_dicts, as_text
 from roofline_mcp.vocabulary import Api
 from roofline_mcp.wire.client import Exchange
-from roofline_mcp.wire.draft import as_dict, as_dicts, as_text
-
-Json = dict[str, Any]
 
 _MOST_REPLIES = 8
 _MESSAGE_FIELDS = ("content", "tool_calls", "reasoning", "reasoning_content")

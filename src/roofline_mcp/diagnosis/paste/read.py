@@ -15,9 +15,10 @@ from roofline_mcp.diagnosis.paste.values import Found, find_values
 from roofline_mcp.diagnosis.scores import Facts
 from roofline_mcp.diagnosis.situation import Situation
 from roofline_mcp.errors import BadInput
+from roofline_mcp.json_values import as_text
 from roofline_mcp.observations import Observation, Symptom
 from roofline_mcp.redaction import redact
-from roofline_mcp.wire.draft import as_text, error_message
+from roofline_mcp.wire.draft import error_message
 
 MOST_CHARACTERS = 32_000_000
 

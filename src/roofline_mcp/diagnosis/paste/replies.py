@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from roofline_mcp.diagnosis.paste.messages import Json, whole_replies
+from roofline_mcp.diagnosis.paste.messages import whole_replies
 from roofline_mcp.diagnosis.paste.streams import are_kept_apart, streams
 from roofline_mcp.diagnosis.scores import Facts
+from roofline_mcp.json_values import Json
 from roofline_mcp.observations import Observation, Symptom
 from roofline_mcp.smoke.checks import observe_reply
 

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from roofline_mcp.diagnosis.paste.messages import EVENT_TYPES, Json, as_call, is_event
+from roofline_mcp.diagnosis.paste.messages import EVENT_TYPES, as_call, is_event
+from roofline_mcp.json_values import Json, as_dict, as_dicts, as_text
 from roofline_mcp.wire.client import Exchange
-from roofline_mcp.wire.draft import as_dict, as_dicts, as_text
 
 _MOST_STREAMS = 4
 _OPENING_EVENTS = ("content_block_start", "response.created")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from roofline_mcp.wire.reply import parse_json
+from roofline_mcp.json_values import parse_json
 
 _START = re.compile(r"""\{(?=\s{0,200}(?:["']|\w{1,40}: ))|\b[A-Z]\w{2,60}\((?=\s{0,200}\w{1,40}=)""")
 # Commas carry nothing that we need, and dots stand for what somebody left out.

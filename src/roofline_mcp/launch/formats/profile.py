@@ -5,9 +5,11 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import get_args
 
-from roofline_mcp.engines.flags import OPTIONS
-from roofline_mcp.engines.programs import START_COMMANDS, engine_of_flags
+from roofline_mcp.catalog.engines import known_engine, known_engines
+from roofline_mcp.engines.flags import model_flag
+from roofline_mcp.engines.programs import engine_of_flags, engine_of_variables
 from roofline_mcp.errors import BadInput
 from roofline_mcp.launch.envfile import dotenv_variables, entries
 from roofline_mcp.launch.invocation import Document, Invocation, Patch, after
@@ -15,7 +17,7 @@ from roofline_mcp.launch.sources import Sources, View
 from roofline_mcp.launch.traced import Traced, backslashing, plain
 from roofline_mcp.launch.variables import interpolate
 from roofline_mcp.launch.words import Word, assignment, assignments, split_words, texts, unwritten
-from roofline_mcp.text import did_you_mean, excerpt
+from roofline_mcp.text import bare_name, did_you_mean, excerpt
 from roofline_mcp.vocabulary import Engine
 
 _OPTIONS = {
@@ -27,10 +29,7 @@ _OPTIONS = {
     "MAX_MODEL_LEN": "context",
     "GPU_MEM_UTIL": "memory_share",
 }
-_SIGNS: dict[Engine, str] = {"llamacpp": "LLAMA_ARG_", "ollama": "OLLAMA_", "sglang": "SGLANG_", "vllm": "VLLM_"}
 _KEYS = (*_OPTIONS, "RUNTIME", "EXTRA_ARGS", "CMD")
-_RUNTIMES: dict[str, Engine] = {re.sub(r"\W", "", engine): engine for engine in START_COMMANDS}
-_RUNTIMES["llamaserver"] = _RUNTIMES["llama"] = "llamacpp"
 
 
 def read(document: Document, sources: Sources) -> list[Invocation]:
@@ -56,9 +55,9 @@ def read(document: Document, sources: Sources) -> list[Invocation]:
         extra = [Word(word.value) for word in extra]
     return [
         Invocation(
-            [*unwritten(*START_COMMANDS[engine]), *_flags(engine, variables), *extra],
+            [*unwritten(*known_engine(engine).command.start), *_flags(engine, variables), *extra],
             view,
-            environ | (_ollama_variables(variables) if engine == "ollama" else {}),
+            environ | _engine_variables(engine, variables),
             add_flags=lambda flags: [_with_extra(document.text, flags)],
         )
     ]
@@ -67,48 +66,51 @@ def read(document: Document, sources: Sources) -> list[Invocation]:
 def _on_its_own(variables: Mapping[str, Traced], view: View, sources: Sources) -> list[Invocation]:
     """The environment file of a unit or a script. A variable that we added would reach no command."""
     flags = [word for value in variables.values() if value.text.startswith("-") for word in split_words(value)]
-    names = " ".join(variables)
-    engine = engine_of_flags(texts(flags)) or next((own for own, sign in _SIGNS.items() if sign in names), None)
+    engine = engine_of_flags(texts(flags)) or engine_of_variables(variables)
     if engine is None and not any("parser" in word.text for word in flags):
         return []
     sources.warn("This file only sets variables. To be sure of the command, name the unit or script that reads it.")
-    engine = engine or sources.engine or "vllm"
+    engine = engine or sources.assumed_engine
     models = [value for name, value in variables.items() if re.fullmatch(r"(?:\w+_)?MODEL(?:_ID|_PATH)?", name)]
     model = {"MODEL": models[0]} if models else {}
-    return [Invocation([*unwritten(*START_COMMANDS[engine]), *_flags(engine, model), *flags], view, variables)]
+    return [
+        Invocation([*unwritten(*known_engine(engine).command.start), *_flags(engine, model), *flags], view, variables)
+    ]
 
 
 def _engine(variables: Mapping[str, Traced], extra: list[str], sources: Sources) -> Engine:
     if "RUNTIME" in variables:
         runtime = variables["RUNTIME"].text
-        if engine := _RUNTIMES.get(re.sub(r"[\W_]", "", runtime.lower())):
-            return engine
-        raise BadInput(f"RUNTIME cannot be `{excerpt(runtime, 40)}`.", did_you_mean(runtime, START_COMMANDS))
-    return engine_of_flags([variables.get("MODEL", Traced()).text, *extra]) or sources.engine or "vllm"
+        for engine in known_engines():
+            if bare_name(runtime) in map(bare_name, (engine.name, *engine.also_called)):
+                return engine.name
+        raise BadInput(f"RUNTIME cannot be `{excerpt(runtime, 40)}`.", did_you_mean(runtime, get_args(Engine)))
+    return engine_of_flags([variables.get("MODEL", Traced()).text, *extra]) or sources.assumed_engine
 
 
 def _flags(engine: Engine, variables: Mapping[str, Traced]) -> list[Word]:
     words = []
     for key, name in _OPTIONS.items():
-        option, value = OPTIONS[engine].get(name), variables.get(key)
+        option, value = known_engine(engine).options.get(name), variables.get(key)
         if not (option and option.spellings and value):
             continue
-        flag = option.flag
+        flags = [option.flag]
         if key == "MODEL":
             value = plain(os.path.expanduser(value.text)) if value.text.startswith("~") else value  # noqa: PTH111
             is_repository = re.fullmatch(r"[\w-][\w.-]*/[\w.:-]+(?<!\.gguf)", value.text)
-            flag = "" if engine == "vllm" else "--hf-repo" if engine == "llamacpp" and is_repository else flag
-        words += [*unwritten(*filter(None, [flag])), Word(value)]
+            flags = model_flag(engine, is_repository=bool(is_repository))
+        words += [*unwritten(*flags), Word(value)]
     return words
 
 
-def _ollama_variables(variables: Mapping[str, Traced]) -> dict[str, Traced]:
-    """Ollama takes no flags."""
-    environ = {"OLLAMA_CONTEXT_LENGTH": variables["MAX_MODEL_LEN"]} if "MAX_MODEL_LEN" in variables else {}
-    if "HOST" in variables or "PORT" in variables:
-        port = plain(":") + variables["PORT"] if "PORT" in variables else Traced()
-        environ["OLLAMA_HOST"] = variables.get("HOST", plain("127.0.0.1")) + port
-    return environ
+def _engine_variables(engine: Engine, variables: Mapping[str, Traced]) -> dict[str, Traced]:
+    """The profile's settings that this engine takes only as variables."""
+    values = {name: variables[key] for key, name in _OPTIONS.items() if key in variables}
+    if "host" in values or "port" in values:
+        port = plain(":") + values["port"] if "port" in values else Traced()
+        values["address"] = values.get("host", plain("127.0.0.1")) + port
+    flagless = [option for option in known_engine(engine).options.values() if not option.spellings]
+    return {option.variable: values[option.name] for option in flagless if option.variable and option.name in values}
 
 
 def _with_extra(text: Traced, flags: Sequence[str]) -> Patch:

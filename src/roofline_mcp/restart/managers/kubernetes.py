@@ -5,12 +5,13 @@ import json
 from typing import Any
 
 from roofline_mcp.config import Backend
-from roofline_mcp.engines.answers import at, count_at, list_at, text_at
 from roofline_mcp.errors import Refused
+from roofline_mcp.json_values import at, count_at, list_at, text_at
 from roofline_mcp.launch.definition import Launch
 from roofline_mcp.restart.managers import logs, manifests
-from roofline_mcp.restart.managers.base import Manager, ManagerFailed, Status, shown
+from roofline_mcp.restart.managers.base import Manager, Status, shown
 from roofline_mcp.restart.managers.manifests import Fields, ObjectChange
+from roofline_mcp.restart.managers.programs import ManagerFailed
 from roofline_mcp.restart.records import Mark
 from roofline_mcp.text import excerpt
 

@@ -17,7 +17,8 @@ from roofline_mcp.launch.definition import Launch
 from roofline_mcp.launch.profile import profile_argv, profile_environ
 from roofline_mcp.restart import processes
 from roofline_mcp.restart.managers import programs
-from roofline_mcp.restart.managers.base import Manager, ManagerFailed, Status, shown
+from roofline_mcp.restart.managers.base import Manager, Status, shown
+from roofline_mcp.restart.managers.programs import ManagerFailed
 from roofline_mcp.restart.records import Mark, ProcessId, Start
 from roofline_mcp.text import excerpt
 

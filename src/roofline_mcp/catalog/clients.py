@@ -1,0 +1,93 @@
+"""Each client's description, from its file in resources/clients/. The comments here explain that file's fields."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, get_args
+
+from roofline_mcp.catalog.location import read_resource
+from roofline_mcp.errors import BadInput
+from roofline_mcp.json_values import Json
+from roofline_mcp.text import did_you_mean, excerpt
+from roofline_mcp.vocabulary import Api, Client
+
+
+@dataclass(frozen=True)
+class Shape:
+    """How a client words its requests: the table `[requests]`. The default is a plain chat request."""
+
+    api: Api = "chat"
+    client: str | None = None
+    query: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    # Added to each request.
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    # The roles of the messages before the user's own.
+    opening_roles: Sequence[str] = ()
+    # A system message follows the user's.
+    late_system: bool = False
+    text_in_parts: bool = False
+    result_in_parts: bool = False
+    # A past call has `content: null`, not an empty string.
+    null_content: bool = False
+    sends_tool_choice: bool = True
+    # The group that MCP tools come in, and the tools that have a type of their own.
+    namespace: str | None = None
+    built_in_tools: Sequence[Json] = ()
+    # The `$schema` of its tools, and parameters that use the schema keywords of its tools.
+    schema_dialect: str | None = None
+    keywords: Mapping[str, Json] = field(default_factory=dict)
+    # The size and the output budget of its first request.
+    tool_count: int = 0
+    prompt_tokens: int = 0
+    max_tokens: int | None = None
+    # Kinds of issue that it works in spite of.
+    tolerates: Sequence[str] = ()
+
+    @property
+    def name(self) -> str:
+        return self.client or self.api
+
+
+@dataclass(frozen=True, kw_only=True)
+class KnownClient:
+    name: Client
+    title: str
+    # The API that it sends its requests in.
+    api: Api
+    # The npm release that `make test-clients` runs.
+    package: str | None = None
+    version: str | None = None
+    # The prompt of its first request, with this server's tools, rounded up.
+    first_request_tokens: int = 0
+    # The smallest usual window that holds that prompt, the reply budget and as much again of work.
+    least_context_tokens: int = 0
+    # A pattern over lower-case text, for its name in a report.
+    mentioned_as: str | None = None
+    # None where its requests are as plain as our own.
+    requests: Shape | None = None
+    # By cause, in place of the cause's general fix.
+    fixes: Mapping[str, str] = field(default_factory=dict)
+
+
+@functools.cache
+def known_clients() -> dict[str, KnownClient]:
+    return {name: _read_client(name) for name in get_args(Client)}
+
+
+def known_client(name: str) -> KnownClient:
+    """The description of one client.
+
+    Raises:
+        BadInput: there is no such client.
+    """
+    if name not in known_clients():
+        raise BadInput(f"The client `{excerpt(name, 60)}` is not known.", did_you_mean(name, known_clients()))
+    return known_clients()[name]
+
+
+def _read_client(name: Client) -> KnownClient:
+    table = dict(read_resource(f"clients/{name}"))
+    if "requests" in table:
+        table["requests"] = Shape(table["api"], name, prompt_tokens=table["first_request_tokens"], **table["requests"])
+    return KnownClient(name=name, **table)

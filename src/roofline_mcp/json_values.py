@@ -1,0 +1,53 @@
+"""Typed values out of JSON that may have any shape. A value of the wrong type counts as missing."""
+
+import json
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def parse_json(text: str) -> Any:
+    """The value, or None if the text is not JSON."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def at(value: Any, *path: str | int, missing: Any = None) -> Any:
+    """The value at a path of keys and indexes."""
+    for step in path:
+        try:
+            value = value[step]
+        except (KeyError, IndexError, TypeError):
+            return missing
+    return value
+
+
+def as_dict(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def as_dicts(value: Any) -> list[Json]:
+    return [item for item in list_at(value) if isinstance(item, dict)]
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def as_count(value: Any) -> int | None:
+    return value if type(value) is int and value >= 0 else None
+
+
+def text_at(value: Any, *path: str | int) -> str | None:
+    return as_text(at(value, *path)) or None
+
+
+def count_at(value: Any, *path: str | int) -> int | None:
+    return as_count(at(value, *path)) or None
+
+
+def list_at(value: Any, *path: str | int) -> list[Any]:
+    found = at(value, *path)
+    return found if isinstance(found, list) else []
