@@ -13,19 +13,19 @@ demo: $(VENV)/.installed ## Show the whole loop on a bundled stand-in backend.
 	@$(BIN)/roofline-mcp demo
 
 demo-live: $(VENV)/.installed-dev ## Show it on a real engine and model.
-	@$(BIN)/python -m tests.engines.demo_live
+	@$(BIN)/python -m tests.real.engines.demo_live
 
 test: $(VENV)/.installed-dev ## Run the tests that need no network or engine.
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
 
 test-engines: $(VENV)/.installed-dev ## Install the real engines and test against them.
-	$(BIN)/pytest tests/engines --numprocesses=2 --dist=loadgroup -m "not slow"
+	$(BIN)/pytest tests/real/engines --numprocesses=2 --dist=loadgroup -m "not slow"
 
 test-engines-all: $(VENV)/.installed-dev ## The same, with the slow cases.
-	$(BIN)/pytest tests/engines --numprocesses=2 --dist=loadgroup
+	$(BIN)/pytest tests/real/engines --numprocesses=2 --dist=loadgroup
 
 test-clients: $(VENV)/.installed-dev ## Install the real coding clients and test with them.
-	$(BIN)/pytest tests/clients
+	$(BIN)/pytest tests/real/clients
 
 lint: $(VENV)/.installed-dev ## Run ruff and strict mypy.
 	$(BIN)/ruff check .

@@ -8,8 +8,8 @@ from pathlib import Path
 import anyio
 
 from benchmarks.measure import Targets
+from roofline_mcp.backend.caller import Caller
 from roofline_mcp.config import Config
-from roofline_mcp.operations.base import Caller
 from roofline_mcp.operations.dispatch import call_tool
 from roofline_mcp.policy import Policy
 from roofline_mcp.state import Store

@@ -11,10 +11,9 @@ import anyio
 from benchmarks.measure import PROGRAM, Targets, clean_environ, process_cost, side_by_side
 from roofline_mcp.models.detect import detect
 from roofline_mcp.models.local import read_model
-from roofline_mcp.policy import Policy
-from tests.engines.install import python_env, run
-from tests.engines.model import model_folder, model_gguf
-from tests.engines.programs import sglang_python
+from tests.real.engines.install import python_env, run
+from tests.real.engines.model import model_folder, model_gguf
+from tests.real.engines.programs import sglang_python
 
 WARM_ROUNDS = 50
 # Times only the reading, as our side does, and leaves the template and the time in files.
@@ -69,7 +68,7 @@ async def warm(targets):
         times = []
         for _ in range(WARM_ROUNDS + 1):
             started = time.perf_counter()
-            assert (await detect(str(model), Policy())).keeps_calls
+            assert (await detect(str(model))).keeps_calls
             times.append(time.perf_counter() - started)
         targets.at_most(f"median ms of a warm detection, {label}", statistics.median(times[1:]) * 1000, 100)
 

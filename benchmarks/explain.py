@@ -11,12 +11,12 @@ from pathlib import Path
 import anyio
 
 from benchmarks.measure import Targets
+from roofline_mcp.backend.caller import Caller
 from roofline_mcp.config import Config
-from roofline_mcp.diagnosis.paste.read import MOST_CHARACTERS
 from roofline_mcp.errors import BadInput
-from roofline_mcp.operations.base import Caller
 from roofline_mcp.operations.explain_failure import Arguments, Result, run
 from roofline_mcp.policy import Policy
+from roofline_mcp.sources.paste.read import MOST_CHARACTERS
 from roofline_mcp.state import Store
 
 MEGABYTE = 1_000_000

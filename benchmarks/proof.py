@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.measure import PROGRAM, Targets, clean_environ, process_cost, side_by_side
-from tests.engines.parsers import CACHE_SETTING, THINKING_MODEL
+from tests.real.engines.parsers import CACHE_SETTING, THINKING_MODEL
 
 LIMIT_S = 5
 ROUNDS = 5

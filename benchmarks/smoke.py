@@ -13,16 +13,16 @@ from pathlib import Path
 import anyio
 
 from benchmarks.measure import PROGRAM, Cost, Targets, clean_environ, process_cost, side_by_side
+from roofline_mcp.backend.caller import Caller
 from roofline_mcp.config import Config
-from roofline_mcp.operations.base import Caller
-from roofline_mcp.operations.run_smoke import smoke_backend
-from roofline_mcp.operations.target import Target
+from roofline_mcp.operations.dispatch import call_tool
 from roofline_mcp.policy import Policy
+from roofline_mcp.recording.report import load_report
 from roofline_mcp.state import Store
-from tests.smoke.doors import Listener
-from tests.smoke.harness import engine, first_cause, gateway, smoke_result, statuses
-from tests.smoke.twists import DIALECTS, FAULTS
+from tests.support.harness import engine, first_cause, gateway, smoke_result, statuses
 from tests.support.stand_in import serving
+from tests.support.transports import Listener
+from tests.support.twists import DIALECTS, FAULTS
 
 DELAY_S = 1.0
 VIEWS = ("all", "usage", "nothing")
@@ -31,7 +31,7 @@ CAUSE_OF_ONE_MODE = {True: "stream_parser_bug", False: "engine_parser_bug", None
 
 
 async def count_faults(caller, targets):
-    planted = named = 0
+    planted = named = same = 0
     for name, fault in FAULTS.items():
         for shows in VIEWS:
             for streamed in (None,) if fault.is_of_streams else (None, True, False):
@@ -42,10 +42,13 @@ async def count_faults(caller, targets):
                     *fault.causes,
                     CAUSE_OF_ONE_MODE[streamed],
                 )
+                again = await call_tool("explain_failure", {"report_id": result.report_id}, caller)
+                same += again.fields["findings"] == result.model_dump()["findings"]
                 planted, named = planted + 1, named + is_named
                 if not is_named:
                     print(f"  {name} (shows {shows}, streamed {streamed}): {result.verdict}, {first_cause(result)}")
     targets.at_least(f"right first cause, of {planted} plantings of {len(FAULTS)} faults", named, planted)
+    targets.at_least("stored reports that give the live findings when judged again", same, planted)
     healthy = [
         await smoke_result(caller, gateway(twist, shows=shows)) for twist in DIALECTS.values() for shows in VIEWS
     ]
@@ -71,10 +74,11 @@ def cost_of(job, *arguments):
 
 def time_quick(caller, home, targets):
     with serving(Listener(gateway(upstream=delayed))) as server:
-        target = Target(caller.policy.endpoint(server.url))
         contenders = {
             "one request": lambda: cost_of(one_request, server.url),
-            "quick, in a running server": lambda: cost_of(anyio.run, smoke_backend, caller, target),
+            "quick, in a running server": lambda: cost_of(
+                anyio.run, call_tool, "run_smoke", {"url": server.url}, caller
+            ),
             "quick, as a new process": lambda: process_cost([PROGRAM, "smoke", server.url], clean_environ(home)),
         }
         costs = side_by_side(contenders, rounds=3)
@@ -84,11 +88,12 @@ def time_quick(caller, home, targets):
 
 
 def count_tokens(caller, url, targets):
-    done = anyio.run(smoke_backend, caller, Target(caller.policy.endpoint(url)))
-    print(done.result.summary)
-    targets.at_least("passes on the real model", done.result.verdict == "pass", 1)
-    if done.report:
-        targets.at_most("output tokens", sum(record.output_tokens or 0 for record in done.report.exchanges), 1999)
+    result = anyio.run(call_tool, "run_smoke", {"url": url}, caller).fields
+    print(result["summary"])
+    targets.at_least("passes on the real model", result["verdict"] == "pass", 1)
+    if result["report_id"]:
+        report = load_report(caller.store, result["report_id"])
+        targets.at_most("output tokens", sum(record.output_tokens or 0 for record in report.exchanges), 1999)
 
 
 def main(urls):

@@ -4,12 +4,12 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from roofline_mcp.diagnosis.facts import gather_facts
-from roofline_mcp.diagnosis.parsers import choose_parsers
-from roofline_mcp.diagnosis.paste.hints import Hints
-from roofline_mcp.diagnosis.paste.read import read_paste
-from roofline_mcp.diagnosis.resembling import features_of
+from roofline_mcp.checks.judge import judge
+from roofline_mcp.diagnosis.described.resembling import features_of
+from roofline_mcp.diagnosis.facts import gather_evidence
 from roofline_mcp.diagnosis.scores import score_causes
+from roofline_mcp.sources.paste.hints import Hints
+from roofline_mcp.sources.paste.read import read_paste
 
 CORPUS = Path(__file__).parent
 
@@ -31,8 +31,8 @@ def read_batches(folder: str) -> list[list[Report]]:
 
 def read_report(line: str) -> Report:
     entry = json.loads(line)
-    case = read_paste(entry["evidence"], Hints(**entry["context"]))
-    parsers = choose_parsers(case.observations, case.situation)
-    facts = gather_facts(case.observations, case.situation, parsers, case.sightings)
-    totals = {score.cause: score.total for score in score_causes(facts, case.sightings)}
-    return Report(entry["causes"], features_of(case.situation.terms, facts, case.sightings), totals)
+    pasted, _ = read_paste(entry["evidence"], Hints(**entry["context"]))
+    assert pasted.account
+    evidence = gather_evidence(pasted.stack, judge(pasted), pasted.account)
+    totals = {score.cause: score.total for score in score_causes(evidence.facts, evidence.sightings)}
+    return Report(entry["causes"], features_of(pasted.account, evidence.facts, evidence.sightings), totals)

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from roofline_mcp import redaction
+from roofline_mcp.backend.caller import Caller
 from roofline_mcp.config import Config
-from roofline_mcp.operations.base import Caller
 from roofline_mcp.policy import Policy
 from roofline_mcp.state import Store
 
@@ -27,7 +27,7 @@ def isolated_settings(monkeypatch, tmp_path_factory, request):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
     monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
     # The suites with real programs keep their installs in the cache.
-    if request.path.parent.name not in ("engines", "clients"):
+    if request.path.parent.parent.name != "real":
         monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
     for name in [name for name in os.environ if name.startswith("INFER_") or name == "ROOFLINE_CONFIG"]:
         monkeypatch.delenv(name)

@@ -148,3 +148,12 @@ def test_a_config_in_the_home_of_no_user_is_missing(monkeypatch):
     monkeypatch.setenv("ROOFLINE_CONFIG", "~no-such-user/config.toml")
     with pytest.raises(ConfigError, match="does not exist"):
         load_config()
+
+
+def test_a_byte_that_is_not_utf_8_is_named_in_a_value_and_passed_over_in_a_comment(tmp_path):
+    path = tmp_path / "config.toml"
+    path.write_bytes(b"# Caf\xe9\n" + '[backends.a]\nurl = ":8000"\nlaunch_file = "Müller/run.sh"\n'.encode())
+    assert load_config(path).backends["a"].launch_file.parent.name == "Müller"
+    path.write_bytes(path.read_bytes().replace("ü".encode(), b"\xfc"))
+    with pytest.raises(ConfigError, match=r"`launch_file`.*not saved as UTF-8"):
+        load_config(path)

@@ -1,12 +1,16 @@
 import json
+from unittest import mock
 
 import numpy as np
 import pytest
 
+from benchmarks.causes import REPORTS as HELD_OUT
 from corpus import train
-from corpus.reports import CORPUS, Report, read_report
+from corpus.reports import CORPUS, Report
 from roofline_mcp.catalog import resemblance
 from roofline_mcp.catalog.causes import causes
+from roofline_mcp.diagnosis.described import resembling
+from tests.support.explaining import explain
 
 LINES = [line for file in sorted(CORPUS.glob("*/*.jsonl")) for line in file.read_text(encoding="utf-8").splitlines()]
 TOY = [
@@ -21,12 +25,17 @@ def test_the_corpus_covers_every_cause_and_repeats_no_report():
     assert len({entry["evidence"] for entry in entries}) == len(entries)
 
 
-def test_the_stored_weights_still_fit_the_corpus():
-    reports = [read_report(line) for line in LINES[::20]]
-    judged = [resemblance.resemblance(report.features) for report in reports]
-    right = sum(max(points, key=points.get) in report.causes for points, report in zip(judged, reports, strict=True))
-    assert judged[0].keys() == causes().keys()
-    assert right >= 0.93 * len(reports), "Run: python -m corpus.train"
+def test_the_stored_weights_help_on_reports_that_they_were_not_learned_from():
+    held_out = [json.loads(line) for line in HELD_OUT.read_text(encoding="utf-8").splitlines()]
+    assert {entry["evidence"] for entry in held_out}.isdisjoint(json.loads(line)["evidence"] for line in LINES)
+
+    def right_first():
+        return sum(explain(entry["evidence"], **entry["context"])[0].cause in entry["causes"] for entry in held_out)
+
+    with mock.patch.object(resembling, "resemblance", side_effect=lambda _: dict.fromkeys(causes(), 0)):
+        by_rules_alone = right_first()
+    assert resemblance.resemblance(set()).keys() == causes().keys()
+    assert right_first() >= by_rules_alone + 3, "Run: python -m corpus.train"
 
 
 def test_the_stored_form_of_a_model_judges_as_the_model_does(tmp_path, monkeypatch):

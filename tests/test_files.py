@@ -1,3 +1,4 @@
+import functools
 import os
 
 import pytest
@@ -8,11 +9,32 @@ from roofline_mcp.errors import BadInput
 TEXT = "port = 8000 # café\r\n"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
-def test_text_is_read_and_saved_again_byte_for_byte(encoding):
-    saved = files.decode(TEXT.encode(encoding), "start.sh")
-    assert saved.text == TEXT
-    assert saved.encode(saved.text) == TEXT.encode(encoding)
+@pytest.mark.parametrize(
+    "save",
+    [
+        *(functools.partial(str.encode, encoding=name) for name in ("utf-8", "utf-8-sig", "utf-16", "utf-32")),
+        *(functools.partial(str.encode, encoding=name) for name in ("utf-16-le", "utf-16-be", "utf-32-be")),
+        lambda text: f"\ufeff{text}".encode("utf-16-be"),
+        lambda text: f"\ufeff{text}".encode("utf-32-be"),
+    ],
+)
+def test_text_is_read_and_an_edit_is_saved_in_the_same_way(save):
+    text = files.file_text(save(TEXT), "start.sh", "surrogateescape")
+    assert text == TEXT
+    assert files.encode_like(save(TEXT), text.replace("8000", "9000")) == save(TEXT.replace("8000", "9000"))
+
+
+def test_a_byte_that_is_not_utf_8_costs_only_itself():
+    content = b"# Caf\xe9\n" + "cd Müller/".encode()
+    assert files.decode(content) == "# Caf\ufffd\ncd Müller/"
+    assert files.encode_like(content, files.decode(content, "surrogateescape") + "x") == content + b"x"
+
+
+@pytest.mark.parametrize(
+    "content", [b"\0" * 4096 + b"ERROR one", b"ERROR\0\0\0 one", "ERROR one".encode("utf-16") + b"\0" * 8]
+)
+def test_zeros_in_a_log_are_passed_over(content):
+    assert files.decode_log(content) == "ERROR one"
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The built wheel, away from the checkout. tests/engines/test_install.py does the same with pip and the network."""
+"""The wheel holds all that the package needs. tests/real/engines/test_install.py installs it."""
 
 import subprocess
 import sys

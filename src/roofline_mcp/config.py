@@ -77,7 +77,7 @@ def load_config(given: Path | None = None) -> Config:
     if not (given or os.environ.get("ROOFLINE_CONFIG") or os.access(path, os.F_OK)):
         return Config()
     try:
-        text = files.read_text(path, _LARGEST_CONFIG).text
+        text = files.read_text(path, _LARGEST_CONFIG)
     except BadInput as error:
         raise ConfigError(f"The config {error.problem}", error.next_step) from None
     try:
@@ -161,6 +161,8 @@ class _Table:
 
     def text(self, key: str) -> str | None:
         value = str(self.take(key, str, "text in quotes") or "").strip()
+        if "\N{REPLACEMENT CHARACTER}" in value:
+            raise self.mistake(key, "holds a letter that is not saved as UTF-8", "Save the file as UTF-8.")
         if re.search("[\0-\x1f]", value):
             raise self.mistake(key, "holds a control character", "Write a backslash as `\\\\`, or use single quotes.")
         return value or None

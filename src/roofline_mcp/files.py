@@ -2,55 +2,45 @@
 
 import codecs
 import contextlib
+import json
 import os
+import re
 import stat
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from roofline_mcp.errors import BadInput
 
-# UTF-32 comes first because its little-endian mark starts with UTF-16's.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
+
+def decode(content: bytes, errors: Literal["replace", "surrogateescape"] = "replace") -> str:
+    """UTF-8, UTF-16 or UTF-32 as text. "replace" is for showing it, and "surrogateescape" for editing it."""
+    return content.decode(json.detect_encoding(content), errors)
 
 
-@dataclass(frozen=True)
-class SavedText:
-    """A file's text, line ends untouched, with what it takes to save it the same way."""
-
-    text: str
-    encoding: str = "utf-8"
-    byte_order_mark: bytes = b""
-
-    def encode(self, text: str) -> bytes:
-        return self.byte_order_mark + text.encode(self.encoding)
+def decode_log(content: bytes) -> str:
+    """The same for a log, where rotation or a crash can leave a run of zeros."""
+    return decode(re.sub(rb"\A\0{8,}", b"", content)).replace("\0", "")
 
 
-def decode(content: bytes, name: str) -> SavedText:
-    """Read UTF-8, UTF-16 or UTF-32, else a legacy 8-bit encoding.
+def file_text(content: bytes, name: str, errors: Literal["replace", "surrogateescape"] = "replace") -> str:
+    """The same for a file that must be text.
 
     Raises:
-        BadInput: the content is not text.
+        BadInput: it is not.
     """
-    mark, encoding = next(((m, e) for m, e in _BYTE_ORDER_MARKS if content.startswith(m)), (b"", "utf-8"))
-    if not mark and b"\0" in content[:2] and len(content) % 2 == 0:
-        encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
-    not_text = BadInput(f"{name} is binary or damaged, not text.", "Check the path, or save the file as UTF-8.")
-    try:
-        text = content[len(mark) :].decode(encoding)
-    except UnicodeDecodeError:
-        if encoding != "utf-8":
-            raise not_text from None
-        # Latin-1 maps every byte to itself, so an edit leaves the other lines as they were.
-        text, encoding = content[len(mark) :].decode("latin-1"), "latin-1"
-    if "\0" in text:
-        raise not_text
-    return SavedText(text, encoding, mark)
+    with contextlib.suppress(UnicodeDecodeError):
+        if "\0" not in (text := decode(content, errors)):
+            return text
+    raise BadInput(f"{name} is binary or damaged, not text.", "Check the path, or save the file as UTF-8.")
+
+
+def encode_like(content: bytes, text: str) -> bytes:
+    """An edited text as the file with this content is saved, with every byte that could not be read back in place."""
+    encoding: str = json.detect_encoding(content)
+    # Python would write these two in the machine's own byte order.
+    if content.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
+        encoding, text = f"{encoding}-be", f"\ufeff{text}"
+    return text.encode(encoding, "surrogateescape")
 
 
 def expand_home(path: Path | str) -> Path:
@@ -59,8 +49,10 @@ def expand_home(path: Path | str) -> Path:
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
-    """Raises:
-    BadInput: the file is missing, unreadable, not a regular file or larger than `limit` bytes.
+    """A regular file's content.
+
+    Raises:
+        BadInput: the file is missing, unreadable, not a regular file or larger than `limit` bytes.
     """
     try:
         status = path.stat()
@@ -81,11 +73,9 @@ def read_bytes(path: Path, limit: int) -> bytes:
         raise BadInput("The path holds a character that no file name can.", "Check the path.") from None
 
 
-def read_text(path: Path, limit: int) -> SavedText:
-    """Raises:
-    BadInput: as `read_bytes` and `decode` do.
-    """
-    return decode(read_bytes(path, limit), str(path))
+def read_text(path: Path, limit: int) -> str:
+    """A file's text, for reading only. It raises as `read_bytes` and `file_text` do."""
+    return file_text(read_bytes(path, limit), str(path))
 
 
 def write_atomically(path: Path, content: bytes) -> None:

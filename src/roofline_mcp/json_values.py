@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 Json = dict[str, Any]
+JsonPath = tuple[str | int, ...]
 
 
 def parse_json(text: str) -> Any:
@@ -51,3 +52,8 @@ def count_at(value: Any, *path: str | int) -> int | None:
 def list_at(value: Any, *path: str | int) -> list[Any]:
     found = at(value, *path)
     return found if isinstance(found, list) else []
+
+
+def children(node: Any) -> list[tuple[Any, Any]]:
+    """The keys or indexes of a value, each with what it holds."""
+    return list(node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ())

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from roofline_mcp.vocabulary import Api
+from roofline_mcp.vocabulary import LIVE_SOURCES, Api, TurnSource
 
 
 class Symptom(StrEnum):
@@ -87,8 +87,14 @@ SIGNS_OF_HEALTH = frozenset(
 )
 
 
+# What is known, by the names in resources/diagnosis/facts.toml, each with a sentence of evidence or an empty one.
+Facts = dict[str, str]
+
+
 @dataclass(frozen=True)
 class Observation:
+    """One symptom or sign of health, as a diagnosis is given it and a report stores it."""
+
     symptom: Symptom
     # One sentence of our own, fit to show as evidence. Untrusted text in it has been through `excerpt`.
     detail: str
@@ -100,9 +106,15 @@ class Observation:
     # The request went through a proxy (True) or straight to the engine (False).
     proxied: bool | None = None
     status: int | None = None
-    # The probe that saw it. None for what was read from a paste.
+    # The name of the probe that saw it, if one did.
     probe: str | None = None
+    # Reports from before this field hold only what probes saw.
+    source: TurnSource = "probe"
 
     @property
     def is_fault(self) -> bool:
         return self.symptom not in SIGNS_OF_HEALTH
+
+    @property
+    def is_live(self) -> bool:
+        return self.source in LIVE_SOURCES

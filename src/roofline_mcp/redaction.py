@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
+
+from roofline_mcp.vocabulary import Engine
 
 REDACTED = "<redacted>"
 # A shorter value would also match ordinary words, and blank them out of every result.
 _SHORTEST_KNOWN_SECRET = 6
-_PLACEHOLDER_KEYS = frozenset({"ollama", "unused", "not-needed", "no-key", "placeholder"})
+# Guides give an engine's own name as the key where none is checked.
+_PLACEHOLDER_KEYS = frozenset({*get_args(Engine), "unused", "not-needed", "no-key", "placeholder"})
 _known_secrets: set[str] = set()
 
 _SECRET_NAME = (

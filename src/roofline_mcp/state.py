@@ -76,7 +76,7 @@ class Store:
         if not os.access(path, os.F_OK):
             raise BadInput(f"There is no {kind} `{path.stem}`; old ones are pruned.", f"Make a new {kind}.")
         try:
-            record: dict[str, Any] = json.loads(files.read_text(path, _LARGEST_RECORD).text)
+            record: dict[str, Any] = json.loads(files.read_text(path, _LARGEST_RECORD))
             is_newer = record["format_version"] > version
         except (ValueError, KeyError, TypeError, RecursionError):
             raise StoreError(f"{path} is damaged.", f"Make a new {kind}.") from None

@@ -9,7 +9,7 @@ _TERMINAL_ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,32}[ -/]{0,4}[@-~]|\][^\x07\x1b
 # Control characters bar tab and newline, bidirectional overrides, and lone surrogates, which UTF-8 cannot carry.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 # Wider than any secret, so that a cut never leaves half of one unrecognised.
-_REDACTION_MARGIN = 4096
+REDACTION_MARGIN = 4096
 
 
 def strip_colours(text: str) -> str:
@@ -21,13 +21,18 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def encodable(text: str) -> str:
+    """The text with `?` for each lone surrogate, which JSON can hold and UTF-8 cannot carry."""
+    return text.encode(errors="replace").decode()
+
+
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: max(limit - 1, 0)] + "…"
 
 
 def excerpt(untrusted: str, limit: int = 200) -> str:
     """One bounded, redacted line of text that came from a model, a log or a server."""
-    visible = redact(untrusted[: limit + _REDACTION_MARGIN]).strip()
+    visible = redact(untrusted[: limit + REDACTION_MARGIN]).strip()
     return shorten(printable(visible).replace("\n", "\\n").replace("\t", "\\t"), limit)
 
 

@@ -6,11 +6,10 @@ import pytest
 
 from roofline_mcp import diagnosis
 from roofline_mcp.catalog.causes import causes, causes_page
-from roofline_mcp.catalog.location import read_resource
+from roofline_mcp.catalog.location import read_resource, read_resources
 from roofline_mcp.catalog.phrases import Place, phrases
-from roofline_mcp.catalog.rules import rules
+from roofline_mcp.catalog.rules import build_rule, rules
 from roofline_mcp.catalog.signatures import find_signatures, signatures
-from roofline_mcp.observations import Symptom
 
 ALL_RULES = [*rules(), *(signature.rule for signature in signatures())]
 ASKED = {fact for rule in ALL_RULES for choices in (*rule.needs, rule.unless) for fact in choices}
@@ -31,11 +30,38 @@ def test_rules_and_rivals_name_only_real_causes_and_every_cause_can_be_found():
     assert {rival for cause in causes().values() for rival in cause.rivals} <= named
 
 
-def test_every_fact_that_a_rule_asks_about_can_be_established():
-    code = "".join(file.read_text(encoding="utf-8") for file in Path(diagnosis.__file__).parent.rglob("*.py"))
+def test_every_declared_fact_can_be_established():
+    code = "".join(file.read_text(encoding="utf-8") for file in Path(diagnosis.__file__).parents[1].rglob("*.py"))
     code += code.replace("{kind}", "tool") + code.replace("{kind}", "reasoning")
-    derived = {*re.findall(r'"(\w+)"', code), "output_malformed", "output_unfinished", "window_full", "server_passes"}
-    assert {fact for fact in ASKED if ":" not in fact} - derived - STATED - set(Symptom) == set()
+    derived = {*re.findall(r'"(\w+)"', code), "output_malformed", "output_unfinished"}
+    declared = {*read_resource("diagnosis/facts")["observed"], *read_resource("diagnosis/facts")["described"]}
+    assert declared - derived - STATED - read_resource("diagnosis/programs")["routes"].keys() == set()
+
+
+@pytest.mark.parametrize("when", ["call_as_txt", "live !no_such_fact", "engine:vlm", "about:NOTHING|live", "status:5"])
+def test_a_misspelt_fact_is_refused_when_its_rule_is_loaded(when):
+    with pytest.raises(ValueError, match="does not declare"):
+        build_rule(when, weights={"unrelated": 1})
+
+
+@pytest.mark.parametrize(
+    ("folder", "rule"),
+    [
+        ("observed", {"when": "gibberish"}),
+        ("observed", {"when": "too_slow", "why": "So."}),
+        ("described", {"when": "gibberish"}),
+    ],
+)
+def test_a_rule_in_the_wrong_folder_or_without_its_reason_is_refused(monkeypatch, folder, rule):
+    topics = [{"rule": [rule | {"weights": {"unrelated": 1}}]}]
+    monkeypatch.setattr("roofline_mcp.catalog.rules.read_resources", lambda path: topics * path.endswith(folder))
+    with pytest.raises(ValueError, match="does not belong"):
+        rules.__wrapped__()
+
+
+def test_a_rule_on_evidence_is_short_enough_to_review():
+    whens = [rule["when"] for topic in read_resources("diagnosis/rules/observed") for rule in topic["rule"]]
+    assert [when for when in whens if len(when.split()) > 6] == []
 
 
 def test_only_real_causes_are_ruled_out_and_only_by_facts_that_rules_know():

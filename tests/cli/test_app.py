@@ -8,10 +8,10 @@ import pytest
 from click.testing import CliRunner
 
 from roofline_mcp.cli.app import program
-from roofline_mcp.cli.display import show
 from roofline_mcp.demo.tokenizer import MODEL_FOLDER
 from roofline_mcp.errors import BadInput
 from roofline_mcp.operations import detect_family
+from roofline_mcp.operations.tools import TOOLS
 from tests.support.stand_in import stand_in
 
 NO_FLAGS_ERROR = '"auto" tool choice requires --enable-auto-tool-choice and --tool-call-parser to be set'
@@ -104,10 +104,10 @@ def test_a_report_file_needs_no_state_folder(tmp_path, monkeypatch):
 
 
 def test_a_model_typed_as_an_address_without_a_scheme_is_allowed(monkeypatch):
-    async def stop_short_of_sending(model, policy, chat_template):
-        raise BadInput(policy.endpoint(model).url, "is allowed")
+    async def stop_short_of_sending(caller, model, chat_template):
+        raise BadInput(caller.policy.endpoint(model).url, "is allowed")
 
-    monkeypatch.setattr(detect_family, "detect", stop_short_of_sending)
+    monkeypatch.setattr(detect_family, "detect_model", stop_short_of_sending)
     assert run("detect", "gpu1.invalid:8000").stderr == "http://gpu1.invalid:8000 is allowed\n"
 
 
@@ -129,9 +129,24 @@ def test_a_closed_or_unwritable_stream_gives_one_line_and_exit_code_2(words):
     assert (finished.returncode, len(finished.stderr.splitlines())) == (2, 1)
 
 
-def test_a_tool_in_the_next_step_becomes_its_subcommand(capsys):
-    show({"summary": "Failed.", "next_step": "Run `diagnose_backend`, then call run_smoke."}, 1)
-    assert "Run `roofline-mcp doctor`, then run `roofline-mcp smoke`." in capsys.readouterr().out
+@pytest.mark.parametrize("parser", ["hermes", "qwen3_coder", None])
+def test_the_command_line_names_no_mcp_tool(parser, tmp_path):
+    with stand_in(parser) as backend:
+        lines = [
+            ("doctor", backend.url, "--report", tmp_path / "report.md"),
+            ("smoke", backend.url, "--client", "codex", "--json"),
+            ("explain", "It prints the call as text.", "--url", backend.url),
+            ("explain", "Hello."),
+            ("explain", "The proxy drops the tools and the stream breaks."),
+            ("detect", MODEL_FOLDER),
+            ("detect", ""),
+            ("recommend", "no-such-family"),
+            ("flags", MODEL_FOLDER, "--engine", "ollama"),
+            *((name, "--help") for name in program.list_commands(None)),
+        ]
+        shown = "".join(run(*line).output for line in lines) + (tmp_path / "report.md").read_text()
+    assert [name for name in TOOLS if name in shown] == []
+    assert "{tool:" not in shown
 
 
 def test_a_guide_needs_no_backend():

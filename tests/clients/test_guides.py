@@ -1,113 +1,60 @@
-"""The commands in the guides, run as they are printed."""
-
-import json
-import sys
+import re
 from pathlib import Path
 
 import pytest
 
-from roofline_mcp.catalog.clients import known_clients
-from tests.clients import programs
-from tests.clients.desk import HEADLESS, LAST_WORDS, PORT, URL, guide_commands
-from tests.clients.sandbox import USER
+from roofline_mcp.catalog.clients import known_client, known_clients
+from roofline_mcp.clients.guides import guide
+from roofline_mcp.clients.mcp_server import READ_ONLY_TOOLS, RESTART_TOOL, McpServer
+from roofline_mcp.errors import BadInput
+from roofline_mcp.operations.tools import TOOLS
+from roofline_mcp.wire.reply import ROUTES
 
-REAL_TASK = "Read notes.md and change draft to final."
-SSH_PORT = 2222
-
-
-def edit_steps(client, notes):
-    """How a model does the task with each client's own tools."""
-    change = {"file_path": notes, "old_string": "draft", "new_string": "final"}
-    return {
-        "claude-code": [("Read", {"file_path": notes}), ("Edit", change)],
-        "qwen-code": [("read_file", {"file_path": notes}), ("edit", change)],
-        "codex": [
-            ("exec_command", {"cmd": "cat notes.md"}),
-            ("exec_command", {"cmd": "sed -i s/draft/final/ notes.md"}),
-        ],
-        "opencode": [
-            ("read", {"filePath": notes}),
-            ("edit", {"filePath": notes, "oldString": "draft", "newString": "final"}),
-        ],
-        "openai": [("read_notes", {}), ("write_notes", {"text": "Status: final\n"})],
-    }[client]
-
-
-def run_section(desk, client, heading):
-    finished = desk.shell("set -e\n" + "".join(guide_commands(client, heading)))
-    assert finished.status == 0, finished
-    return finished.stdout + finished.stderr
+SECTIONS = ["Settings", "An engine on another host", "Thinking", "Try a real task", "What to trust"]
 
 
 @pytest.mark.parametrize("client", known_clients())
-def test_the_guide_leads_from_the_check_to_an_edited_file(desk, client, request):
-    if client == "openai":
-        request.getfixturevalue("with_litellm")
-    desk.start_backend(task=REAL_TASK, steps=edit_steps(client, str(desk.project / "notes.md")))
-    assert URL in run_section(desk, client, "First check the backend")
-    assert URL in run_section(desk, client, "Thinking")
-    desk.set_up(client)
+def test_a_guide_is_filled_in_and_ends_with_a_task_and_a_note_on_trust(client):
+    page = guide(client)
 
-    printed = run_section(desk, client, "Try a real task")
+    headings = re.findall(r"^## (.*)", page, re.MULTILINE)
 
-    assert LAST_WORDS in printed
-    assert "Status: draft" in desk.log("turns")[-1]["results"][0]
-    assert (desk.project / "notes.md").read_text() == "Status: final\n"
+    assert [heading for heading in headings if heading in SECTIONS] == SECTIONS
+    assert headings[-2:] == SECTIONS[-2:]
+    assert "{{" not in page
 
 
-@pytest.mark.parametrize("client", HEADLESS)
-def test_the_server_can_be_added_by_itself(desk, client):
-    if client == "opencode":
-        desk.start_backend()
-        rendered = json.loads(desk.set_up(client)["files"][0]["content"])
-        desk.write("opencode.json", json.dumps({name: rendered[name] for name in ("mcp", "permission")}))
+@pytest.mark.parametrize("client", [name for name in known_clients() if known_client(name).package])
+def test_every_setting_that_a_guide_explains_is_one_that_is_rendered(client):
+    rendered, _, table = guide(client).partition("| Setting | Why |")
 
-    printed = run_section(desk, client, "Only this server").lower()
+    explained = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|(.*?)\|", table, re.MULTILINE)))
 
-    assert (" enabled" if client == "codex" else "connected") in printed.replace("disconnected", "")
+    assert explained
+    assert [name for name in explained if name not in rendered] == []
 
 
-@pytest.mark.usefixtures("with_litellm")
-def test_the_proxy_of_the_guide_starts_and_passes_the_smoke_test(desk):
-    desk.start_backend()
-    render, start, compare = guide_commands("openai", "Through LiteLLM")
-    assert "litellm.yaml" in desk.shell(render).stdout
-    desk.set_up("openai", "--proxy")
-
-    desk.start(["sh", "-c", f"{start}export -p | grep LITELLM > ~/env.sh; wait"], 4000)
-    compared = desk.shell(compare)
-
-    assert compared.status == 0, compared
+def test_the_limit_that_the_guides_spell_out_is_the_rendered_one():
+    assert f"--timeout {McpServer().call_timeout_s * 1000} " in guide("qwen-code")
+    assert f"{McpServer().call_timeout_s:,} s" in guide("openai")
 
 
-def test_a_client_starts_the_server_over_ssh(desk):
-    desk.start_backend()
-    start_sshd(desk)
-    [render] = guide_commands("claude-code", "An engine on another host")
-    printed = desk.shell(f"{render.strip()} --json")
-    assert printed.status == 0, printed
-    rendered = json.loads(printed.stdout)
-    desk.apply(rendered)
-
-    [result] = desk.play("claude-code", ("diagnose_backend", {}))
-
-    assert '"verdict":"pass"' in result
-    assert (desk.home / "sshd.log").read_text().count("Accepted publickey") >= 2
-    assert f"ssh -N -L 127.0.0.1:{PORT}:127.0.0.1:{PORT} gpu1" in rendered["next_step"]
+def test_the_tools_that_run_unasked_are_the_read_only_ones():
+    assert {name: tool.read_only for name, tool in TOOLS.items()} == {
+        **dict.fromkeys(READ_ONLY_TOOLS, True),
+        RESTART_TOOL: False,
+    }
 
 
-def start_sshd(desk):
-    """The sandbox itself becomes the host gpu1."""
-    folder, key = programs.ssh_folder(), desk.home / "key"
-    desk.env["PATH"] = f"{folder}:{desk.env['PATH']}"
-    assert desk.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key]).status == 0
-    host = f"Hostname 127.0.0.1\nPort {SSH_PORT}\nUser {USER}\nIdentityFile {key}\n"
-    desk.write("~/.ssh/config", f"Host gpu1\n{host}")
-    desk.write("~/.ssh/known_hosts", f"[127.0.0.1]:{SSH_PORT} {key.with_suffix('.pub').read_text()}")
-    config = desk.write(
-        "~/sshd.conf",
-        f"ListenAddress 127.0.0.1:{SSH_PORT}\nHostKey {key}\nAuthorizedKeysFile {key}.pub\nPidFile none\n"
-        # The test's folders belong to a user that the sandbox has no name for.
-        f"StrictModes no\nSetEnv PATH={Path(sys.executable).parent}:/usr/bin:/bin\n",
-    )
-    desk.start([folder / "sshd", "-D", "-f", config, "-E", desk.home / "sshd.log"], SSH_PORT)
+def test_a_misspelt_client_is_met_with_the_nearest_name():
+    with pytest.raises(BadInput, match="Did you mean `claude-code`"):
+        guide("claude")
+
+
+@pytest.mark.parametrize(
+    "client", [client for client in known_clients().values() if client.package], ids=lambda client: client.name
+)
+def test_the_manual_gives_each_clients_release_route_and_window(client):
+    row = f"| `{client.name}` | {client.version} | `{ROUTES[client.api]}` | {client.least_context_tokens:,} |"
+
+    assert row in (Path(__file__).parents[2] / "docs" / "clients.md").read_text()

@@ -1,13 +1,6 @@
 """Four real failures, each of which cost its owner hours."""
 
-from roofline_mcp.diagnosis.diagnose import diagnose
-from roofline_mcp.diagnosis.paste.hints import Hints
-from roofline_mcp.diagnosis.paste.read import read_paste
-
-
-def explain(evidence, **hints):
-    case = read_paste(evidence, Hints(**hints))
-    return diagnose(case.observations, case.situation, case.sightings)
+from tests.support.explaining import explain
 
 
 def test_thinking_with_no_opening_tag_needs_a_reasoning_parser_unless_raw_tokens_are_wanted():

@@ -1,74 +1,77 @@
-import httpx
+from dataclasses import replace
+
 import pytest
 
-from tests.engines.agent import HEALTHY, agent_beside, diagnose, outcome
-from tests.engines.lab import ONE_SLOT
-from tests.engines.model import DROP_TOOL_RESULTS, edited_template
+from roofline_mcp.errors import Unauthorized
+from tests.engines.replay import Replay, answer, edited, model_list
+from tests.support.captures import captured
+
+pytestmark = pytest.mark.anyio
+
+HEALTHY = "llamacpp-ollama/llamacpp-healthy"
+MODELS, PROPS = f"{HEALTHY}:models", f"{HEALTHY}:props"
+ROUTER = answer("/props", {"role": "router", "model_path": "none", "build_info": "b9222-3c585b3"})
 
 
-def test_healthy(llama_server):
-    assert outcome(diagnose(llama_server)) == HEALTHY
+def routed(name, state):
+    arguments = ["llama-server", "--port", "0", "--model", f"/models/{name}.gguf"]
+    return {"id": name, "owned_by": "llamacpp", "status": {"value": state, "args": arguments}}
 
 
-@pytest.mark.parametrize("remote", [False, True], ids=["beside", "remote"])
-def test_no_jinja(lab, remote):
-    with lab.llama_server("--no-jinja") as server:
-        result = diagnose(server, remote=remote)
-    assert outcome(result) == ("fail", "tool_parser_missing")
-    assert result["flags"] == ["--jinja"]
+async def test_it_gives_its_template_and_model_file():
+    facts = (await Replay(MODELS, PROPS).identify()).facts
+    assert (facts.engine, facts.model_source, facts.context_tokens) == ("llamacpp", "granite.gguf", 4096)
+    assert facts.chat_template == captured(PROPS).json()["chat_template"]
+    assert facts.template_supports_tools is True
 
 
-def test_chatml(lab):
-    # The model does not know ChatML's end of turn, and would write on for minutes.
-    with lab.llama_server(*ONE_SLOT, "--chat-template", "chatml", "--reverse-prompt", "<|im_end|>") as server:
-        assert outcome(diagnose(server)) == ("fail", "template_lacks_tools")
+async def test_a_template_without_tools_is_seen():
+    server = await Replay(MODELS, "llamacpp-ollama/llamacpp-chatml:props").identify()
+    assert server.facts.template_supports_tools is False
 
 
-@pytest.mark.slow
-def test_a_template_that_drops_tool_results(lab, tmp_path):
-    with lab.llama_server(*ONE_SLOT, "--chat-template-file", edited_template(tmp_path, *DROP_TOOL_RESULTS)) as server:
-        assert outcome(diagnose(server)) == ("fail", "history_misrendered")
+async def test_the_context_is_that_of_one_slot():
+    facts = (await Replay(MODELS, "llamacpp-ollama/llamacpp-slots-split:props").identify()).facts
+    assert (facts.context_tokens, facts.slots) == (256, 4)
 
 
-@pytest.mark.slow
-def test_a_context_split_among_too_many_slots(lab):
-    with lab.llama_server("-c", "1024", "-np", "4") as server:
-        assert outcome(diagnose(server)) == ("fail", "context_too_small")
+@pytest.mark.parametrize(("build", "version"), [("b1-3c585b3", None), ("b9222-3c585b3", "b9222")])
+async def test_only_a_release_build_number_is_believed(build, version):
+    assert (await Replay(MODELS, edited(PROPS, build_info=build)).identify()).facts.version == version
 
 
-def test_a_missing_key_is_asked_for_and_a_given_one_is_never_shown(lab):
-    key = "plain-words-as-a-key"
-    with lab.llama_server("--no-jinja", "--api-key", key) as server:
-        locked = diagnose(server, remote=True)
-        with agent_beside(server, env={"INFER_URL": server.url, "INFER_API_KEY": key}) as agent:
-            opened = agent.call("diagnose_backend")
-            report = agent.read(f"roofline://reports/{opened['report_id']}")
-    assert locked["verdict"] == "unreachable"
-    assert "INFER_API_KEY" in locked["next_step"]
-    assert outcome(opened) == ("fail", "tool_parser_missing")
-    assert key not in f"{opened}{report}"
+async def test_an_open_model_list_does_not_hide_that_a_key_is_needed():
+    with pytest.raises(Unauthorized):
+        await Replay(MODELS, "llamacpp-ollama/llamacpp-api-key:props").identify()
 
 
-def test_a_router_is_not_made_to_load_a_model_for_detection(lab):
-    with lab.llama_router() as server, agent_beside(server) as agent:
-        detected = agent.call("detect_family", model=server.url)
-        [model] = httpx.get(f"{server.url}/v1/models", trust_env=False).json()["data"]
-    assert detected["call_format"] == "hermes"
-    assert model["status"]["value"] == "unloaded"
+async def test_a_router_is_asked_about_its_loaded_model():
+    props = replace(captured(PROPS), path="/props?autoload=false&model=b%2Fc")
+    facts = (await Replay(model_list(routed("a", "unloaded"), routed("b/c", "loaded")), ROUTER, props).identify()).facts
+    assert (facts.model, facts.version, facts.context_tokens) == ("b/c", "b9222", 4096)
 
 
-@pytest.mark.slow
-def test_a_healthy_router(lab):
-    with lab.llama_router() as server:
-        assert outcome(diagnose(server)) == HEALTHY
+@pytest.mark.parametrize(("model", "source"), [("a", "/models/a.gguf"), ("misspelt", None)])
+async def test_a_router_gives_only_the_file_of_a_model_that_is_not_loaded(model, source):
+    facts = (await Replay(model_list(routed("a", "unloaded")), ROUTER).identify(model)).facts
+    assert (facts.model_source, facts.context_tokens) == (source, None)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("flags", "cause"),
-    [(("--skip-chat-parsing",), "tool_parser_missing"), (("--chat-template", "granite-4.0"), "template_lacks_tools")],
-    ids=["parsing-off", "name-taken-as-the-template"],
-)
-def test_other_mistakes_in_the_flags(lab, flags, cause):
-    with lab.llama_server(*ONE_SLOT, *flags) as server:
-        assert outcome(diagnose(server)) == ("fail", cause)
+async def test_a_router_is_never_made_to_load_a_model():
+    replay = Replay(model_list(routed("a", "unloaded")), ROUTER)
+    await (await replay.identify()).rendered_prompt({"model": "a", "messages": []})
+    assert [request.url.params.get("autoload") for request in replay.asked[2:]] == ["false", "false"]
+
+
+async def test_raw_output_joins_the_bytes_of_a_character_that_spans_tokens():
+    tokens = [{"token": "", "bytes": [0xC3]}, {"token": "", "bytes": [0xBC]}, {"token": "ber", "bytes": None}]
+    server = await Replay(MODELS, PROPS).identify()
+    assert await server.raw_output(answer("", {"choices": [{"logprobs": {"content": tokens}}]})) == "über"
+    assert await server.raw_output(captured(f"{HEALTHY}:basic")) is None
+
+
+async def test_the_rendered_prompt_shows_a_dropped_tool_result():
+    for launch, shown in [(HEALTHY, True), ("llamacpp-ollama/llamacpp-drop-tool-result", False)]:
+        rendered = captured(f"{launch}:apply_template_roundtrip")
+        server = await Replay(MODELS, PROPS, rendered).identify()
+        assert ("<tool_response>" in await server.rendered_prompt(rendered.request)) is shown

@@ -1,26 +1,69 @@
 import pytest
 
-from tests.engines.agent import HEALTHY, diagnose, outcome
-from tests.engines.model import ollama_template
+from tests.engines.replay import Replay, answer, edited
+from tests.support.captures import captured
+
+pytestmark = pytest.mark.anyio
+
+BARE, WITH_TOOLS = "llamacpp-ollama/ollama-bare-import", "llamacpp-ollama/ollama-tools-template"
+OLLAMA = [f"{BARE}:{case}" for case in ("root", "api_version", "api_tags", "v1_models", "api_ps", "show")]
 
 
-def test_healthy(ollama):
-    assert outcome(diagnose(ollama)) == HEALTHY
+def models(route, *entries):
+    return answer(route, {"models": list(entries)})
 
 
-def test_a_bare_import(lab):
-    with lab.ollama(None) as server:
-        result = diagnose(server)
-    assert outcome(result) == ("fail", "template_lacks_tools")
-    assert "TEMPLATE" in result["findings"][0]["fix"]
+async def test_a_bare_import_has_no_tools_and_no_context_until_it_is_loaded():
+    facts = (await Replay(*OLLAMA).identify()).facts
+    assert (facts.engine, facts.version, facts.quantization) == ("ollama", "0.24.0", "Q8_0")
+    assert (facts.template_supports_tools, facts.context_tokens) == (False, None)
+    assert "blobs/sha256-" in facts.model_source
 
 
-def test_a_tiny_context_that_cuts_the_prompt_in_silence(lab):
-    with lab.ollama(ollama_template(), OLLAMA_CONTEXT_LENGTH="256") as server:
-        assert outcome(diagnose(server)) == ("fail", "context_too_small")
+async def test_a_template_with_tools_is_seen():
+    assert (await Replay(*OLLAMA, f"{WITH_TOOLS}:show").identify()).facts.template_supports_tools is True
 
 
-@pytest.mark.slow
-def test_a_template_that_drops_tool_results(lab):
-    with lab.ollama(ollama_template().replace("{{ .Content }}\n</tool_response>", "</tool_response>")) as server:
-        assert outcome(diagnose(server)) == ("fail", "history_misrendered")
+async def test_the_context_is_the_one_in_effect():
+    loaded = captured("llamacpp-ollama/ollama-tiny-context:api_ps")
+    name = loaded.json()["models"][0]["name"].removesuffix(":latest")
+    shown = edited(f"{BARE}:show", parameters='stop   "x"\nnum_ctx                        8192')
+    assert (await Replay(*OLLAMA, shown).identify(name)).facts.context_tokens == 8192
+    assert (await Replay(*OLLAMA, shown, loaded).identify(name)).facts.context_tokens == 256
+
+
+async def test_the_loaded_model_is_chosen():
+    stored = models("/api/tags", {"name": "newest"}, {"name": "in-use"})
+    assert (await Replay(*OLLAMA, stored, models("/api/ps", {"name": "in-use"})).identify()).facts.model == "in-use"
+
+
+async def test_a_cloud_model_is_never_chosen_unasked():
+    stored = models("/api/tags", {"name": "big:cloud", "remote_host": "https://cloud.example"}, {"name": "local"})
+    assert (await Replay(*OLLAMA, stored).identify()).facts.model == "local"
+
+
+async def test_an_embedding_model_is_never_chosen_unasked():
+    server = await Replay(*OLLAMA, edited(f"{BARE}:show", capabilities=["embedding"])).identify()
+    assert server.facts.model is None
+
+
+async def test_it_is_recognised_with_no_models_at_all():
+    empty = answer("/v1/models", {"object": "list", "data": None})
+    facts = (await Replay(*OLLAMA, empty, models("/api/tags")).identify()).facts
+    assert (facts.engine, facts.model) == ("ollama", None)
+
+
+@pytest.mark.parametrize(("token", "raw"), [("ok", "ok"), ("\N{REPLACEMENT CHARACTER}", None)])
+async def test_raw_output_that_its_logprobs_mangled_is_not_used(token, raw):
+    reply = answer("", {"choices": [{"logprobs": {"content": [{"token": token, "bytes": list(token.encode())}]}}]})
+    assert await (await Replay(*OLLAMA).identify()).raw_output(reply) == raw
+
+
+async def test_the_prompt_is_rendered_on_the_native_route_with_arguments_as_an_object():
+    replay = Replay(*OLLAMA, f"{WITH_TOOLS}:render_only")
+    request = captured(f"{WITH_TOOLS}:roundtrip").request
+    assert "<tools>" in await (await replay.identify()).rendered_prompt(request)
+    [sent] = replay.sent_to("/api/chat")
+    assert sent["_debug_render_only"] is True
+    assert isinstance(sent["messages"][1]["tool_calls"][0]["function"]["arguments"], dict)
+    assert sent["messages"][2]["content"] == request["messages"][2]["content"]

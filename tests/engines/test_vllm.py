@@ -1,72 +1,64 @@
 import pytest
 
-from tests.engines.agent import HEALTHY, agent_beside, diagnose, outcome, smoke
-from tests.engines.lab import VLLM_HEALTHY
-from tests.engines.model import DROP_TOOL_RESULTS, edited_template
+from tests.engines.replay import Replay, answer, model_list
+from tests.support.captures import captured
 
-FROM_ANYWHERE = pytest.mark.parametrize("remote", [False, True], ids=["beside", "remote"])
+pytestmark = pytest.mark.anyio
 
-
-@pytest.fixture(scope="module")
-def vllm_without_flags(lab):
-    with lab.vllm() as server:
-        yield server
+VLLM = ("vllm/hermes--models", "vllm/hermes--version")
+MODEL = "ibm-granite/granite-4.0-350m"
 
 
-@FROM_ANYWHERE
-def test_one_call_finds_the_wrong_parser_and_its_flags_make_the_next_run_pass(vllm_with_wrong_parser, vllm, remote):
-    broken = diagnose(vllm_with_wrong_parser, remote=remote)
-    assert outcome(broken) == ("fail", "tool_parser_wrong")
-    assert broken["findings"][0]["confidence"] == "high"
-    assert tuple(broken["flags"]) == VLLM_HEALTHY == vllm.command.argv[-len(VLLM_HEALTHY) :]
-    assert outcome(diagnose(vllm, remote=remote)) == HEALTHY
+async def test_it_says_its_version_model_and_context():
+    facts = (await Replay(*VLLM).identify()).facts
+    assert (facts.engine, facts.version, facts.model_source, facts.context_tokens) == ("vllm", "0.35.0", MODEL, 4096)
 
 
-def test_the_report_holds_the_call_that_the_parser_swallowed(vllm_with_wrong_parser):
-    with agent_beside() as agent:
-        report_id = agent.call("run_smoke", url=vllm_with_wrong_parser.url)["report_id"]
-        report = agent.read(f"roofline://reports/{report_id}")
-        explained = agent.call("explain_failure", report_id=report_id)
-    assert "<tool_call>" in report
-    assert explained["findings"][0]["cause"] == "tool_parser_wrong"
+async def test_only_the_metric_shows_a_parser_and_its_absence_shows_nothing():
+    metrics = answer("/metrics", "# TYPE vllm:tool_call_parser_invocations_total counter\n")
+    assert (await Replay(*VLLM, metrics).identify()).facts.has_tool_parser is True
+    assert (await Replay(*VLLM).identify()).facts.has_tool_parser is None
 
 
-@FROM_ANYWHERE
-def test_no_parser_flags(vllm_without_flags, remote):
-    result = diagnose(vllm_without_flags, remote=remote)
-    assert outcome(result) == ("fail", "tool_parser_missing")
-    assert tuple(result["flags"]) == VLLM_HEALTHY
+async def test_the_template_is_read_where_it_is_served():
+    served = await Replay(*VLLM, "vllm/hermes+qwen3--tokenizer-info").identify()
+    assert served.facts.chat_template.startswith("{% if tools %}")
+    assert (await Replay(*VLLM, "vllm/hermes--tokenizer-info").identify()).facts.chat_template is None
 
 
-def test_a_model_name_that_it_does_not_serve(vllm):
-    assert outcome(smoke(vllm, model="granite"))[1] == "endpoint_wrong"
+async def test_an_adapter_has_the_files_and_context_of_its_parent():
+    base = captured(VLLM[0]).json()["data"][0]
+    adapter = base | {"id": "sql", "root": "/adapters/sql", "parent": MODEL, "max_model_len": None}
+    facts = (await Replay(model_list(base, adapter)).identify("sql")).facts
+    assert (facts.model, facts.model_source, facts.context_tokens) == ("sql", MODEL, 4096)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("flags", "cause"),
-    [
-        (("--tool-call-parser", "granite4"), "tool_parser_missing"),
-        ((*VLLM_HEALTHY, "--tool-call-parser", "llama3_json"), "tool_parser_wrong"),
-        ((*VLLM_HEALTHY, "--reasoning-parser", "qwen3"), "reasoning_parser_wrong"),
-        ((*VLLM_HEALTHY, "--max-model-len", "128"), "context_too_small"),
-    ],
-    ids=["not-enabled", "other-markers", "needless-reasoning-parser", "tiny-context"],
-)
-def test_other_mistakes_in_the_flags(lab, flags, cause):
-    with lab.vllm(*flags) as server:
-        assert outcome(diagnose(server)) == ("fail", cause)
-        assert outcome(diagnose(server, remote=True)) == ("fail", cause)
+@pytest.mark.parametrize("mode", ["", "-stream"])
+async def test_a_swallowed_call_is_recovered_from_its_token_ids_less_the_last(mode):
+    detokenized = captured(f"vllm/qwen3_coder--wrong-parser-detokenize{mode}")
+    replay = Replay(*VLLM, detokenized)
+    server = await replay.identify()
+    raw = await server.raw_output(captured(f"vllm/qwen3_coder--wrong-parser-token-ids{mode}"))
+    assert raw.startswith('<tool_call>\n{"name": "get_weather"')
+    assert replay.sent_to("/detokenize") == [{"model": MODEL, "tokens": detokenized.request["tokens"][:-1]}]
 
 
-def test_a_template_that_drops_tool_results(lab, tmp_path):
-    with lab.vllm(*VLLM_HEALTHY, "--chat-template", edited_template(tmp_path, *DROP_TOOL_RESULTS)) as server:
-        assert outcome(diagnose(server)) == ("fail", "history_misrendered")
+async def test_a_cut_reply_keeps_its_last_token():
+    replay = Replay(*VLLM)
+    server = await replay.identify()
+    await server.raw_output(answer("", {"choices": [{"token_ids": [5, 6], "finish_reason": "length"}]}))
+    assert replay.sent_to("/detokenize")[0]["tokens"] == [5, 6]
 
 
-@pytest.mark.slow
-def test_a_wrong_parser_in_a_config_file_is_not_taken_for_a_missing_one(lab, tmp_path):
-    config = tmp_path / "serve.yaml"
-    config.write_text("enable-auto-tool-choice: true\ntool-call-parser: llama3_json\n")
-    with lab.vllm("--config", str(config)) as server:
-        assert outcome(diagnose(server)) == ("fail", "tool_parser_wrong")
+async def test_a_reply_without_token_ids_has_no_raw_output():
+    server = await Replay(*VLLM, "vllm/hermes--detokenize").identify()
+    assert await server.raw_output(captured("vllm/hermes--call")) is None
+
+
+async def test_the_prompt_is_rendered_from_the_fields_that_shape_it():
+    tokenized = captured("vllm/hermes--tokenize")
+    replay = Replay(*VLLM, tokenized, "vllm/hermes--detokenize")
+    server = await replay.identify()
+    assert "<tools>" in await server.rendered_prompt(tokenized.request | {"stream": True})
+    assert set(replay.sent_to("/tokenize")[0]) == {"model", "messages", "tools"}
+    assert replay.sent_to("/detokenize")[0]["tokens"] == tokenized.json()["tokens"]

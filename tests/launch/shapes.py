@@ -2,7 +2,7 @@
 
     === what the case shows
     reads: ENGINE MODEL TOOL_PARSER REASONING_PARSER    (`-` for none)
-    service: NAME, warns: TEXT, refused: TEXT, runs: no (each on a line of its own, where needed)
+    service: NAME, warns: TEXT & TEXT, refused: TEXT, runs: no (each on a line of its own, where needed)
     --- the file to read
      a line that stays
     -a line that goes

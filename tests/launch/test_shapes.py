@@ -34,7 +34,12 @@ def test_a_definition_is_read_and_gets_the_smallest_edit(shape, tmp_path):
 
     changed = {str(change.path.relative_to(tmp_path)): change.new.decode() for change in edit.changes}
     assert shape.texts(tmp_path) | changed == shape.texts(tmp_path, edited=True)
-    assert shape.facts.get("warns", "") in " ".join((*launch.warnings, *edit.warnings))
+    expected, warnings = (
+        shape.facts["warns"].split(" & ") if "warns" in shape.facts else [],
+        [*launch.warnings, *edit.warnings],
+    )
+    assert len(warnings) == len(expected), warnings
+    assert all(words in warning for words, warning in zip(expected, warnings, strict=True))
     assert edit_launch(edit.after, WANTED).diff == ""
 
 
@@ -48,6 +53,19 @@ def test_patch_applies_the_diff_and_the_file_stays_saved_as_it_was(shape, tmp_pa
 
     for name, text in shape.texts(tmp_path, edited=True).items():
         assert (tmp_path / name).read_bytes() == as_notepad_saves(text)
+
+
+@pytest.mark.parametrize("shape", [shape for shape in EDITABLE if shape.group != "launchd"], ids=str)
+def test_a_byte_that_is_not_utf_8_in_a_comment_changes_nothing_and_is_kept(shape, tmp_path):
+    def with_a_latin_1_comment(text):
+        return text.encode() + b"# Caf\xe9\n"
+
+    shape.save(tmp_path, with_a_latin_1_comment)
+    launch = shape.read(tmp_path)
+    assert stated(launch.command) == shape.facts["reads"]
+    for change in edit_launch(launch, WANTED).changes:
+        edited = shape.texts(tmp_path, edited=True)[str(change.path.relative_to(tmp_path))]
+        assert change.new.replace(b"# Caf\xe9\n", b"", 1) == edited.encode() != change.new
 
 
 @pytest.mark.parametrize("shape", [shape for shape in shapes() if "refused" in shape.facts], ids=str)

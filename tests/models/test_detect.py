@@ -1,8 +1,7 @@
 import pytest
 
-from roofline_mcp.errors import BadInput, Refused
+from roofline_mcp.errors import BadInput
 from roofline_mcp.models.detect import detect, detect_name, is_address
-from roofline_mcp.policy import Policy
 from tests.models.builders import PAST_THINKING, SWITCHED, XML_CALL, model_folder, template
 
 pytestmark = pytest.mark.anyio
@@ -11,7 +10,7 @@ pytestmark = pytest.mark.anyio
 @pytest.fixture
 def detected(tmp_path):
     async def run(text, name="model", chat_template=None, **documents):
-        return await detect(str(model_folder(tmp_path, text, name, **documents)), Policy(), chat_template)
+        return await detect(str(model_folder(tmp_path, text, name, **documents)), chat_template)
 
     return run
 
@@ -154,15 +153,10 @@ def test_names_are_told_from_addresses(model):
     assert not is_address(model)
 
 
-async def test_an_address_outside_the_allowlist_is_refused():
-    with pytest.raises(Refused):
-        await detect("http://models.invalid:8000", Policy())
-
-
 @pytest.mark.parametrize("model", ["", "a\0b", "x" * 5000, "/missing/Qwen3-8B", "Qwen3-8B.gguf", "models/qwen3.jinja"])
 async def test_a_missing_path_is_an_error_and_not_a_name(model):
     with pytest.raises(BadInput):
-        await detect(model, Policy())
+        await detect(model)
 
 
 async def test_a_name_that_promises_thinking_that_the_template_lacks_is_never_documented(detected):
@@ -179,9 +173,9 @@ async def test_a_switch_may_be_the_words_on_and_off(detected):
 
 
 async def test_a_name_alone_tells_that_its_familys_template_hides_tools(tmp_path):
-    assert (await detect("deepseek-r1:8b", Policy())).shows_tools is False
-    assert (await detect("deepseek-r1:8b", Policy(), str(tmp_path / "elsewhere.jinja"))).shows_tools is None
-    assert (await detect("qwen3:8b", Policy())).shows_tools is None
+    assert (await detect("deepseek-r1:8b")).shows_tools is False
+    assert (await detect("deepseek-r1:8b", str(tmp_path / "elsewhere.jinja"))).shows_tools is None
+    assert (await detect("qwen3:8b")).shows_tools is None
 
 
 @pytest.mark.parametrize(("name", "shows_tools"), [("Mistral-Small-3.1-24B", None), ("Qwen2.5-7B", False)])
@@ -197,5 +191,5 @@ async def test_a_switch_that_only_turns_thinking_off_is_a_guess_against_the_name
 
 
 async def test_an_address_in_object_storage_is_a_name_and_not_a_missing_file():
-    found = await detect("s3://user:Zq81mw4Lp0x7@bucket/my-model", Policy())
+    found = await detect("s3://user:Zq81mw4Lp0x7@bucket/my-model")
     assert (found.source, found.model) == ("name", "s3://user:<redacted>@bucket/my-model")

@@ -8,7 +8,6 @@ from huggingface_hub import close_session, constants
 from roofline_mcp.errors import BadInput, Unreachable
 from roofline_mcp.models.detect import detect
 from roofline_mcp.models.hub import Repository, read_id
-from roofline_mcp.policy import Policy
 from tests.models.builders import template
 from tests.support.stand_in import serving
 
@@ -68,24 +67,24 @@ def hub(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("owner", ["acme", "mirror"])
 async def test_only_metadata_is_fetched_and_only_once(hub, owner):
-    found = await detect(f"{owner}/tool", Policy())
+    found = await detect(f"{owner}/tool")
     assert (found.source, found.model, found.call_format) == ("hub", f"{owner}/tool", "hermes")
     assert [name for method, name in hub.requests if method == "GET"] == ["config.json", "chat_template.jinja"]
     hub.requests.clear()
-    assert await detect(f"{owner}/tool", Policy()) == found
+    assert await detect(f"{owner}/tool") == found
     assert hub.requests == []
 
 
 async def test_a_gguf_repository_is_read_from_the_hubs_summary():
-    found = await detect("quants/tool-GGUF:Q3_K_M", Policy())
+    found = await detect("quants/tool-GGUF:Q3_K_M")
     assert (found.call_format, found.quantization.bits) == ("hermes", 3)
 
 
 @pytest.mark.parametrize(("owner", "word"), [("gated", "is gated"), ("missing", "missing or private")])
 async def test_a_refusal_is_named_and_a_known_name_still_gets_an_answer(owner, word):
     with pytest.raises(BadInput, match=word):
-        await detect(f"{owner}/tool", Policy())
-    found = await detect(f"{owner}/Llama-3.1-8B-Instruct", Policy())
+        await detect(f"{owner}/tool")
+    found = await detect(f"{owner}/Llama-3.1-8B-Instruct")
     assert (found.source, found.call_format, found.confidence) == ("name", "llama3_json", "inferred")
     assert word in " ".join(found.warnings)
 
@@ -93,7 +92,7 @@ async def test_a_refusal_is_named_and_a_known_name_still_gets_an_answer(owner, w
 async def test_offline_is_named(monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     with pytest.raises(Unreachable, match="offline"):
-        await detect("acme/tool", Policy())
+        await detect("acme/tool")
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,12 @@ from dataclasses import replace
 
 import pytest
 
+from roofline_mcp.backend import connection
 from roofline_mcp.config import Backend, Config
 from roofline_mcp.demo import scripted_model
 from roofline_mcp.demo.tokenizer import MODEL_FOLDER
-from roofline_mcp.models import detect
 from roofline_mcp.models.detect import detect_name
-from roofline_mcp.operations import remedy
+from roofline_mcp.operations import diagnose_backend
 from roofline_mcp.operations.diagnose_backend import Arguments, run
 from roofline_mcp.proof.prove import no_proof
 from roofline_mcp.state import Store
@@ -75,12 +75,12 @@ async def test_two_faults_are_mended_by_one_change(caller):
 
 
 async def test_a_fix_that_the_proof_refutes_is_not_planned(caller, tmp_path, monkeypatch):
-    real_advise = remedy.advise
+    real = diagnose_backend.recommend_for_release
 
     async def refuting(*arguments, **options):
-        return replace(await real_advise(*arguments, **options), proof=replace(no_proof("none"), status="refuted"))
+        return replace(await real(*arguments, **options), proof=replace(no_proof("none"), status="refuted"))
 
-    monkeypatch.setattr(remedy, "advise", refuting)
+    monkeypatch.setattr(diagnose_backend, "recommend_for_release", refuting)
     with stand_in(None) as backend:
         result = await run(Arguments(), managing(caller, backend.url, tmp_path / "start.sh", ""))
     assert (result.plan_id, result.flags) == (None, [])
@@ -91,7 +91,7 @@ async def test_a_template_that_must_be_fetched_first_is_not_planned(caller, tmp_
     async def needing_a_template(server):
         return replace(detect_name("deepseek-ai/DeepSeek-V3.1"), shows_tools=False)
 
-    monkeypatch.setattr(detect, "detect_server", needing_a_template)
+    monkeypatch.setattr(connection, "detect_server", needing_a_template)
     with stand_in(None) as backend:
         result = await run(Arguments(), managing(caller, backend.url, tmp_path / "start.sh", ""))
     assert result.flags[-2:] == ["--chat-template", "examples/tool_chat_template_deepseekv31.jinja"]

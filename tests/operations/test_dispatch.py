@@ -4,8 +4,8 @@ from roofline_mcp.demo.tokenizer import MODEL_FOLDER
 from roofline_mcp.errors import RooflineError
 from roofline_mcp.operations import detect_family
 from roofline_mcp.operations.dispatch import call_tool
-from roofline_mcp.operations.plain_text import plain_text
 from roofline_mcp.redaction import remember_secret
+from roofline_mcp.server.plain_text import plain_text
 
 pytestmark = pytest.mark.anyio
 

@@ -3,9 +3,10 @@ import json
 import pytest
 
 from roofline_mcp.demo.backend import Rejected
-from roofline_mcp.diagnosis.replay import REQUEST_BUDGET
 from roofline_mcp.errors import BadInput, Refused
 from roofline_mcp.operations.dispatch import call_tool
+from roofline_mcp.sources.shrink import REQUEST_BUDGET
+from tests.operations.test_diagnose_backend import managing
 from tests.support.stand_in import stand_in
 from tests.support.stdio import run_cli
 
@@ -88,7 +89,8 @@ async def test_a_served_request_is_replayed_whole_and_streamed(caller):
     written = '<tool_call>\n{"name": "ls", "arguments": {}}\n</tool_call>'
     with stand_in("qwen3_coder", model=lambda request: written) as server:
         result = await explain(caller, evidence=json.dumps(pasted), url=server.url)
-    assert result["checked"] == ["Replayed the request whole and streamed: the fault came back."]
+    [checked] = result["checked"]
+    assert checked.startswith("Replayed the request whole and streamed. The model wrote")
     assert result["findings"][0]["flags"] == HERMES_FLAGS
 
 
@@ -117,3 +119,63 @@ def test_the_command_line_reads_a_piped_log():
     log = "Oct 09 09:39:54 gpu1 llama-server[7]: srv send_error: tools param requires --jinja flag\n"
     done = run_cli("explain", "--json", stdin=log)
     assert (done.returncode, json.loads(done.stdout)["findings"][0]["flags"]) == (1, ["--jinja"])
+
+
+@pytest.mark.parametrize(
+    "hints", [{"engine": "vllm"}, {"engine": "vLLM", "engine_version": "0.35.0"}, {"model": "stand-in"}]
+)
+async def test_a_hint_that_a_report_knows_already_changes_no_finding(caller, tmp_path, hints):
+    with stand_in("llama3_json") as server:
+        managed = managing(
+            caller, server.url, tmp_path / "start.sh", "--enable-auto-tool-choice --tool-call-parser llama3_json"
+        )
+        live = (await call_tool("run_smoke", {}, managed)).fields
+    assert live["findings"][0]["confidence"] == "high"
+    assert (await explain(caller, report_id=live["report_id"], **hints))["findings"] == live["findings"]
+
+
+def listing_two_models(server):
+    """The models that chat requests then name. The stand-in's own is the second."""
+    asked, chat, models = [], server.routes["/v1/chat/completions"], server.routes["/v1/models"](None)
+
+    def note(request):
+        asked.append(request["model"])
+        return chat(request | {"model": "stand-in"})
+
+    server.routes["/v1/models"] = lambda _: {"data": [models["data"][0] | {"id": "first"}, *models["data"]]}
+    server.routes["/v1/chat/completions"] = note
+    return asked
+
+
+@pytest.mark.parametrize(
+    ("model", "pasted_model"),
+    [("stand-in", None), ("Stand-In", "first"), (None, "stand-in"), ("elsewhere", "stand-in")],
+)
+async def test_the_model_that_is_named_is_the_one_that_is_tested(caller, model, pasted_model):
+    pasted = {"model": pasted_model, "messages": [{"role": "user", "content": "Hi"}]}
+    with stand_in() as server:
+        asked = listing_two_models(server)
+        result = await explain(
+            caller, evidence=json.dumps(pasted) if pasted_model else "It fails.", url=server.url, model=model
+        )
+    assert set(asked) == {"stand-in"}
+    assert ("does not list `elsewhere`" in result["checked"][0]) == (model == "elsewhere")
+
+
+@pytest.mark.parametrize(("limit", "cause"), [(32_000, "context_too_small"), (None, None)])
+async def test_a_refusal_of_the_output_limit_is_blamed_on_that_and_only_if_it_is_the_users(caller, limit, cause):
+    turns = [{"role": role, "content": "Hi"} for role in ("system", "user", "assistant", "user")]
+    pasted = {"model": "stand-in", "messages": turns} | ({"max_tokens": limit} if limit else {})
+    with stand_in() as server:
+        chat = server.routes["/v1/chat/completions"]
+
+        def capped(request):
+            if request.get("max_tokens", 0) > 1024:
+                raise Rejected(400, "That is more than we give.")
+            return chat(request)
+
+        server.routes["/v1/chat/completions"] = capped
+        result = await explain(caller, evidence=json.dumps(pasted), url=server.url)
+    assert [finding["cause"] for finding in result["findings"] if finding["confidence"] == "high"] == [cause] * bool(
+        cause
+    )

@@ -9,7 +9,7 @@ from roofline_mcp.demo.tokenizer import MODEL_FOLDER
 from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.engines.processes import EngineProcess
 from roofline_mcp.errors import BadInput
-from roofline_mcp.operations import advice, engine_release
+from roofline_mcp.fix import proving, release
 from roofline_mcp.operations.recommend_parsers import Arguments, run
 from roofline_mcp.proof.prove import Proof
 from roofline_mcp.proof.readers import Pair
@@ -24,7 +24,7 @@ pytestmark = pytest.mark.anyio
 def running(monkeypatch):
     """The process table: empty, whatever runs on this machine."""
     processes = []
-    monkeypatch.setattr(engine_release, "find_engines", lambda: processes)
+    monkeypatch.setattr(release, "find_engines", lambda: processes)
     return processes
 
 
@@ -97,7 +97,7 @@ async def test_a_proof_does_not_settle_a_guess_that_the_model_thinks(caller, tmp
     async def all_pass(detection, chosen, release, server):
         return Proof("proven", "All passed.", chosen=Pair("hermes", "deepseek_r1"), on_own_template=True)
 
-    monkeypatch.setattr(advice, "_prove", all_pass)
+    monkeypatch.setattr(proving, "_prove", all_pass)
     for prefill, confidence in (("", "inferred"), ("<think>", "proven")):
         model = model_folder(tmp_path / confidence, template(thinking=PAST_THINKING, prefill=prefill))
         assert (await recommend(caller, model, prove=True)).confidence == confidence

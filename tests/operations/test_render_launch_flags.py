@@ -4,14 +4,15 @@ from dataclasses import replace
 
 import pytest
 
+from roofline_mcp.backend.target import Target
+from roofline_mcp.catalog.registry import registry_for
 from roofline_mcp.config import Backend, Config
 from roofline_mcp.demo.tokenizer import MODEL_FOLDER
-from roofline_mcp.engines.flags import ParserSettings
 from roofline_mcp.errors import BadInput, Refused
+from roofline_mcp.fix.fix import Fix
 from roofline_mcp.operations.dispatch import call_tool
-from roofline_mcp.operations.render_launch_flags import plan_fix
-from roofline_mcp.operations.target import Target
 from roofline_mcp.policy import Endpoint
+from roofline_mcp.restart.proposal import propose_for_backend
 from roofline_mcp.restart.records import Plan
 from tests.launch.shapes import save
 
@@ -24,7 +25,7 @@ CODER = "/weights/Qwen3-Coder-30B-A3B-Instruct"
 
 @pytest.fixture(autouse=True)
 def no_running_engines(monkeypatch):
-    monkeypatch.setattr("roofline_mcp.operations.engine_release.find_engines", list)
+    monkeypatch.setattr("roofline_mcp.fix.release.find_engines", list)
 
 
 @pytest.fixture
@@ -175,7 +176,7 @@ async def test_a_managed_backend_gets_a_plan_even_while_it_is_down(render, calle
 async def test_a_backend_with_no_manager_gets_only_a_diff(caller, stopped_backend):
     target = Target(Endpoint(stopped_backend.url), replace(stopped_backend, manager=None))
 
-    fix = await plan_fix(caller, target, ParserSettings(tool_parser="mistral"), engine="vllm")
+    fix = propose_for_backend(caller, target, Fix(registry_for("vllm")).with_parser("tool", "mistral"))
 
     assert "--tool-call-parser mistral" in fix.diff
     assert fix.plan_id is None
@@ -189,13 +190,13 @@ async def test_a_backend_with_no_manager_gets_only_a_diff(caller, stopped_backen
         (f"vllm serve m {' '.join(HERMES)}", "has not been restarted since"),
     ],
 )
-async def test_a_fix_keeps_its_flags_when_the_launch_file_is_of_no_use(script, warning, caller, stopped_backend):
+async def test_a_launch_file_that_is_of_no_use_gives_a_warning(script, warning, caller, stopped_backend):
     stopped_backend.launch_file.write_text(script)
     target = Target(Endpoint(stopped_backend.url), stopped_backend)
 
-    fix = await plan_fix(caller, target, ParserSettings(tool_parser="hermes"), engine="vllm")
+    fix = propose_for_backend(caller, target, Fix(registry_for("vllm")).with_parser("tool", "hermes"))
 
-    assert (fix.flags, fix.diff, fix.plan_id) == (HERMES, "", None)
+    assert (fix.diff, fix.plan_id) == ("", None)
     assert warning in fix.warnings[0]
 
 
@@ -218,3 +219,39 @@ async def test_no_restart_is_planned_until_a_needed_template_is_there(render, ca
     assert (without["plan_id"], "`chat_template`" in without["next_step"]) == (None, True)
     assert "tool_chat_template_deepseekv3.jinja" in str(without["warnings"])
     assert with_it["plan_id"]
+
+
+XML_TEMPLATE = """{% for tool in tools or [] %}{{ tool | tojson }}{% endfor %}
+{%- for message in messages %}<|turn|>{{ message.role }}
+{{ message.content or "" }}
+{%- for call in message.tool_calls or [] %}<tool_call>
+<function={{ call.function.name }}>
+{% for name, value in call.function.arguments.items() %}<parameter={{ name }}>
+{{ value }}
+</parameter>
+{% endfor %}</function>
+</tool_call>{% endfor %}<|end|>
+{% endfor %}{% if add_generation_prompt %}<|turn|>assistant
+{% endif %}"""
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"model": str(MODEL_FOLDER), "engine": "vllm", "chat_template": "xml.jinja"},
+        {
+            "command": f"vllm serve {MODEL_FOLDER} --enable-auto-tool-choice --tool-call-parser hermes",
+            "chat_template": "xml.jinja",
+        },
+        {"command": "vllm serve /weights/Qwen2.5-7B-Instruct", "chat_template": "xml.jinja"},
+        {"command": "vllm serve /weights/Qwen2.5-7B-Instruct --chat-template xml.jinja"},
+        {"command": "vllm serve /weights/ours --chat-template xml.jinja", "model": str(MODEL_FOLDER)},
+    ],
+)
+async def test_the_parser_follows_the_template_that_will_be_in_use(render, tmp_path, arguments):
+    save(tmp_path, {"xml.jinja": XML_TEMPLATE})
+    assert (await render(**arguments))["flags"][:3] == [*HERMES[:2], "qwen3_coder"]
+
+
+async def test_with_no_engine_named_or_found_the_stated_default_is_used(render):
+    assert (await render(model=str(MODEL_FOLDER)))["command"].startswith("vllm serve")

@@ -9,10 +9,10 @@ import pytest
 from roofline_mcp.errors import BadInput, Refused
 from roofline_mcp.operations.dispatch import call_tool
 from roofline_mcp.state import Store
-from tests.smoke.gateway import Twist
-from tests.smoke.harness import detail, first_cause, gateway, smoke_result
-from tests.smoke.twists import FAULTS, calls, on_message
+from tests.support.gateway import Twist
+from tests.support.harness import detail, first_cause, gateway, smoke_result
 from tests.support.stand_in import stand_in
+from tests.support.twists import FAULTS, calls, on_message
 
 pytestmark = pytest.mark.anyio
 

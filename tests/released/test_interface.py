@@ -52,6 +52,7 @@ def test_a_break_is_noticed(released, current):
     "code",
     [
         "from roofline_mcp.operations.dispatch import call_tool",
+        "from roofline_mcp.operations.base import Caller",
         # A server that runs through an upgrade starts these two by name.
         "import roofline_mcp.restart.detach",
         "from roofline_mcp.operations.restart_job import main",

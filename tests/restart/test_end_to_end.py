@@ -15,7 +15,7 @@ import pytest
 
 from roofline_mcp.operations import dispatch
 from roofline_mcp.restart.approval import approval_in_advance
-from roofline_mcp.server.app import RooflineServer
+from roofline_mcp.server.app import make_server, serve_stdio
 from tests.restart.rig import BACK, FORWARD, RIGHT, WRONG, eventually
 from tests.support.stdio import PROGRAM, StdioServer, ToolRefused, run_cli
 
@@ -184,7 +184,7 @@ def server_in_a_call(rig, plan):
         os.environ.update(PAUSING)
         os.dup2(requests, 0)
         sys.stdin, sys.stdout = os.fdopen(0), os.fdopen(1, "w")
-        RooflineServer(rig.caller).run()
+        anyio.run(serve_stdio, make_server(rig.caller))
 
     server = multiprocessing.get_context("fork").Process(target=serve_on_pipe)
     server.start()

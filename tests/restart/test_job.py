@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import stat
 from dataclasses import replace
@@ -7,8 +8,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+from roofline_mcp.policy import Endpoint
 from roofline_mcp.restart.edits import job_folder
 from roofline_mcp.restart.plan import undo_plan
+from roofline_mcp.restart.readiness import answers
 from roofline_mcp.restart.records import Health
 from tests.restart.rig import BACK, CRASHES, FORWARD, NEVER_READY, RIGHT, WRONG, QuickExaminer, eventually
 
@@ -45,7 +48,7 @@ def test_a_crash_is_noticed_and_explained_from_its_redacted_log(rig):
     assert (journal.outcome, rig.starts()) == ("rolled_back", [RIGHT, CRASHES, RIGHT])
     assert "stopped while starting" in journal.detail
     assert journal.log_tail.endswith("invalid tool call parser: mistral' with api_key=<redacted>")
-    assert journal.findings == [{"explained": journal.log_tail}]
+    assert [finding.evidence for finding in journal.findings] == [[journal.log_tail]]
     assert rig.launch_file.read_bytes() == rig.original
 
 
@@ -210,3 +213,16 @@ def test_the_old_engine_is_stopped_with_its_workers(rig):
     (worker,) = psutil.Process(old.pid).children()
     assert rig.restart(RIGHT).outcome == "verified"
     assert eventually(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+
+
+@pytest.mark.parametrize(("parser", "outcome"), [(RIGHT, "verified"), (CRASHES, "rolled_back")])
+def test_a_latin_1_byte_beside_a_utf_8_path_breaks_neither_the_restart_nor_the_rollback(rig, parser, outcome):
+    (rig.folder / "Müller").mkdir()
+    rig.program[-1] = str(shutil.copy(rig.program[-1], rig.folder / "Müller"))
+    rig.with_profile(WRONG)
+    saved = b"# Caf\xe9\nOWNER=Andr\xe9\n" + rig.original
+    rig.launch_file.write_bytes(saved)
+    rig.original = saved
+    assert rig.restart(parser).outcome == outcome
+    assert rig.launch_file.read_bytes() == (rig.content_with(WRONG, RIGHT) if parser == RIGHT else saved)
+    assert answers(Endpoint(rig.url))

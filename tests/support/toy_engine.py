@@ -1,6 +1,6 @@
 """An interpreter with a toy SGLang in it: the real one's layout and entry points, and a few small parsers.
 
-It tests our side of the process boundary. tests/engines tests the drivers against the real parsers.
+It tests our side of the process boundary. tests/real/engines tests the drivers against the real parsers.
 """
 
 import sysconfig

@@ -10,9 +10,9 @@ from roofline_mcp.policy import Endpoint
 from roofline_mcp.wire.client import Exchange, Http
 from roofline_mcp.wire.read import read_reply
 from roofline_mcp.wire.reply import ROUTES, Defect
-from tests.smoke.gateway import events_of
-from tests.smoke.twists import DIALECTS
 from tests.support.captures import captured
+from tests.support.gateway import events_of
+from tests.support.twists import DIALECTS
 
 STREAMS = [
     "vllm/hermes--two-calls-stream",

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from roofline_mcp.catalog.location import read_resource
+from roofline_mcp.doors import Door
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def causes_page() -> str:
         f"| {cause.layer} | `{cause.name}` | {cause.meaning} | {cause.fix} | {cause.next_check} |"
         for cause in causes().values()
     ]
-    return "\n".join(lines) + "\n"
+    return Door().say("\n".join(lines)) + "\n"
 
 
 if __name__ == "__main__":

@@ -48,6 +48,10 @@ class Shape:
     def name(self) -> str:
         return self.client or self.api
 
+    @property
+    def all_headers(self) -> dict[str, str]:
+        return {**({"anthropic-version": "2023-06-01"} if self.api == "messages" else {}), **self.headers}
+
 
 @dataclass(frozen=True, kw_only=True)
 class KnownClient:

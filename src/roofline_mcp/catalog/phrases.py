@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
+from roofline_mcp.catalog.facts import check_declared
 from roofline_mcp.catalog.location import read_resource, read_resources
 
 NEGATION = "NOT"
@@ -48,12 +49,14 @@ def stems(text: str) -> list[str]:
 
 @functools.cache
 def phrases(place: Place) -> dict[str, Phrase]:
-    """By the fact that each one states, or for `clauses` by the kind of clause."""
-    return {
+    """The phrases by the fact that each one states, or for `clauses` by the kind of clause."""
+    found = {
         name: Phrase(_patterns(lines, excepted=False), _patterns(lines, excepted=True))
         for topic in read_resources("diagnosis/phrases")
         for name, lines in topic.get(place, {}).items()
     }
+    check_declared(() if place == "clauses" else found, "A phrase")
+    return found
 
 
 @functools.cache

@@ -5,6 +5,8 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from roofline_mcp.catalog.causes import causes
+from roofline_mcp.catalog.facts import check_declared, group, is_observed
 from roofline_mcp.catalog.location import read_resource, read_resources
 
 
@@ -27,6 +29,11 @@ class Rule:
     def leading_cause(self) -> str:
         return max(self.weights, key=self.weights.__getitem__, default="")
 
+    @property
+    def is_on_evidence(self) -> bool:
+        """Whether it can apply to a live run, with no report beside it."""
+        return "live" not in self.unless and all(any(map(is_observed, choices)) for choices in self.needs)
+
     def grounds(self, facts: Container[str]) -> list[str] | None:
         """The facts that make the rule apply, or None if it does not."""
         held = [next((name for name in choices if name in facts), "") for choices in self.needs]
@@ -35,39 +42,47 @@ class Rule:
 
 @functools.cache
 def rules() -> tuple[Rule, ...]:
-    """Their order breaks ties between causes."""
-    return tuple(build_rule(**entry) for topic in read_resources("diagnosis/rules") for entry in topic["rule"])
+    """The rules on observed evidence, then those on reports. Their order breaks ties between causes.
+
+    Raises:
+        ValueError: a rule names an unknown fact or cause, is in the wrong folder, or is on evidence and has no `why`.
+    """
+    found = []
+    for folder in ("observed", "described"):
+        for entry in (entry for topic in read_resources(f"diagnosis/rules/{folder}") for entry in topic["rule"]):
+            rule = build_rule(**entry)
+            if rule.is_on_evidence != (folder == "observed") or (rule.is_on_evidence and not rule.why):
+                raise ValueError(f"The rule `{entry['when']}` does not belong in rules/{folder}/, or lacks its `why`.")
+            found.append(rule)
+    return tuple(found)
 
 
 def build_rule(when: str = "", **fields: Any) -> Rule:
     terms = when.split()
     needs = tuple(_alternatives(term) for term in terms if not term.startswith("!"))
     unless = tuple(fact for term in terms if term.startswith("!") for fact in _alternatives(term[1:]))
-    return Rule(needs, unless, **fields)
-
-
-def group(name: str) -> tuple[str, ...]:
-    """The facts that a name stands for: itself, unless it names a group."""
-    members: str | None = read_resource("diagnosis/facts")["groups"].get(name)
-    return tuple(fact for member in members.split() for fact in group(member)) if members else (name,)
+    rule = Rule(needs, unless, **fields)
+    if unknown := rule.weights.keys() - causes().keys():
+        raise ValueError(f"The rule `{when}` weighs `{min(unknown)}`, which is no cause.")
+    return rule
 
 
 def explained_by(facts: Container[str]) -> set[str]:
     """The symptoms that are only other words for one of these facts."""
     entries: dict[str, str] = read_resource("diagnosis/facts")["explains"]
-    held = (others for name, others in entries.items() if any(fact in facts for fact in group(name)))
-    return {other for others in held for other in others.split()}
+    held = (others for name, others in entries.items() if any(fact in facts for fact in _alternatives(name)))
+    return {other for others in held for other in _alternatives(others.replace(" ", "|"))}
 
 
 def ruled_out_by(facts: Container[str]) -> set[str]:
     """The causes that these facts contradict."""
     entries: dict[str, list[str]] = read_resource("diagnosis/facts")["rules_out"]
-    return {
-        cause
-        for cause, conditions in entries.items()
-        if any(build_rule(when, weights={}).grounds(facts) is not None for when in conditions)
-    }
+    against = (build_rule(when, weights={cause: -1}) for cause, whens in entries.items() for when in whens)
+    return {rule.leading_cause for rule in against if rule.grounds(facts) is not None}
 
 
+@functools.cache
 def _alternatives(term: str) -> tuple[str, ...]:
-    return tuple(fact for name in term.split("|") for fact in group(name))
+    names = tuple(fact for name in term.split("|") for fact in group(name))
+    check_declared(names, f"`{term}`")
+    return names

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from roofline_mcp.catalog.engines import known_engines
+from roofline_mcp.catalog.facts import check_declared
 from roofline_mcp.catalog.location import read_resources
 from roofline_mcp.catalog.rules import Rule, build_rule
 
@@ -64,6 +65,7 @@ def find_signatures(text: str) -> list[Sighting]:
 
 
 def _build(says: list[str], sources: list[str], shows: str = "", fixed_in: str = "", **rule: Any) -> Signature:
+    check_declared(shows.split(), f"The signature `{says[0]}`")
     return Signature(tuple(says), tuple(sources), build_rule(**rule), tuple(shows.split()), fixed_in)
 
 

@@ -14,9 +14,9 @@ import click
 
 from roofline_mcp import __version__
 from roofline_mcp.cli.settings import caller_from_options, given_path, operator_options
+from roofline_mcp.cli.startup import operator_caller
 from roofline_mcp.config import Config, config_path
 from roofline_mcp.errors import RooflineError
-from roofline_mcp.operations.startup import operator_caller
 from roofline_mcp.operations.tools import TOOLS
 from roofline_mcp.redaction import redact_known
 from roofline_mcp.text import printable
@@ -106,15 +106,17 @@ def _serve() -> None:
     caller = caller_from_options()
     if os.isatty(0):
         click.echo("Serving MCP on stdio. For the command line, see `roofline-mcp --help`.", err=True)
-    from roofline_mcp.server.app import RooflineServer
+    import anyio
 
-    server = RooflineServer(caller)
+    from roofline_mcp.server.app import make_server, serve_stdio
+
+    server = make_server(caller)
     gc.freeze()
     gc.enable()
     # The thread that reads stdin cannot be interrupted, so KeyboardInterrupt would hang.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
-        server.run()
+        anyio.run(serve_stdio, server)
     except* BrokenPipeError:
         sys.stderr.flush()
         os._exit(0)

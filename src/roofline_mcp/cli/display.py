@@ -1,21 +1,16 @@
 """A result laid out for a person. Whatever may be pasted is never wrapped or boxed."""
 
-import functools
-import re
 from collections.abc import Callable
 from typing import Any
 
 import click
 
-from roofline_mcp.operations.plain_text import field_lines
-from roofline_mcp.operations.tools import TOOLS, Tool
+from roofline_mcp.server.plain_text import field_lines
 from roofline_mcp.text import printable
 
 _STATUS_COLOURS = {"pass": "green", "fail": "red", "warn": "yellow", "skip": "bright_black"}
 _EXIT_COLOURS = ("green", "red", "yellow")
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
-# Arguments that are positional in some subcommand, or that also name a field of a result.
-_NOT_OPTIONS = {tool.main_argument for tool in TOOLS.values()} | {"command", "thinking", "report_id"}
 
 
 def show(fields: dict[str, Any], exit_code: int) -> None:
@@ -33,23 +28,7 @@ def show(fields: dict[str, Any], exit_code: int) -> None:
         if fields.get(name):
             click.echo()
             section(fields[name])
-    click.echo(f"\n{click.style('Next:', bold=True)} {printable(_as_typed(fields['next_step']))}")
-
-
-def _as_typed(advice: str) -> str:
-    """Advice that names tools, naming the subcommands that a person would type."""
-    for tool in TOOLS.values():
-        advice = re.sub(rf"(?:\b([Cc])all )?`?\b{tool.name}\b`?", functools.partial(_subcommand, tool), advice)
-    advice = re.sub(r"`roofline-mcp restart` with plan_id ([\w-]+)", r"`roofline-mcp restart \1`", advice)
-    options = {name for tool in TOOLS.values() for name in tool.schema["inputSchema"]["properties"]} - _NOT_OPTIONS
-    return re.sub(
-        r"`(\w+)`", lambda word: f"`--{word[1].replace('_', '-')}`" if word[1] in options else word[0], advice
-    )
-
-
-def _subcommand(tool: Tool, mention: re.Match[str]) -> str:
-    verb = {"C": "Run ", "c": "run ", None: ""}[mention[1]]
-    return f"{verb}`roofline-mcp {tool.subcommand}`"
+    click.echo(f"\n{click.style('Next:', bold=True)} {printable(fields['next_step'])}")
 
 
 def _say(text: str, **style: Any) -> None:

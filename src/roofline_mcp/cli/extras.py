@@ -10,8 +10,8 @@ from typing import Any, cast, get_args
 import click
 
 from roofline_mcp import files
+from roofline_mcp.backend.caller import Caller
 from roofline_mcp.errors import BadInput, StoreError
-from roofline_mcp.operations.base import Caller
 from roofline_mcp.operations.tools import Tool
 from roofline_mcp.state import Store
 from roofline_mcp.text import did_you_mean, excerpt
@@ -74,14 +74,7 @@ def read_evidence(typed: str | None, *, has_report: bool) -> str | None:
 def _log_text(content: bytes, name: str) -> str:
     if content.startswith(b"\x1f\x8b"):
         raise BadInput(f"{name} is compressed with gzip.", "Pipe it in with `zcat`.")
-    try:
-        saved = files.decode(content, name)
-    except BadInput:
-        saved = None
-    # A log can have a character cut in half, or zeros left by a crash; the rest of it is still UTF-8.
-    if saved is None or saved.encoding == "latin-1":
-        return content.decode("utf-8-sig", "replace").replace("\0", "")
-    return saved.text
+    return files.decode_log(content)
 
 
 def _report_file(context: click.Context, option: click.Parameter, typed: str | None) -> Path | None:
@@ -110,7 +103,8 @@ def write_report(caller: Caller, report_id: str | None, path: Path) -> None:
     """Raises:
     BadInput: there is no report, or the file cannot be written.
     """
-    from roofline_mcp.smoke.report import load_report, render_report
+    from roofline_mcp.recording.render import render_report
+    from roofline_mcp.recording.report import load_report
 
     if not report_id:
         raise BadInput(f"No report was stored, so {path} was not written.", "See the result above for the reason.")

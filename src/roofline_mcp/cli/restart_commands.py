@@ -5,10 +5,10 @@ import sys
 import anyio
 import click
 
+from roofline_mcp.backend.caller import Caller
 from roofline_mcp.cli import terminal
 from roofline_mcp.config import config_path
 from roofline_mcp.errors import Refused
-from roofline_mcp.operations.base import Caller
 from roofline_mcp.text import printable
 
 
@@ -18,7 +18,7 @@ from roofline_mcp.text import printable
 def approve(caller: Caller, plan_id: str) -> None:
     """Show a plan, and approve it on this terminal.
 
-    For clients that cannot ask you themselves. The restart begins when restart_backend is next called with the plan.
+    For clients that cannot ask you themselves. The restart begins when it is next asked for.
     """
     from roofline_mcp.restart import approval, audit
     from roofline_mcp.restart.plan import why_stale
@@ -40,7 +40,7 @@ def approve(caller: Caller, plan_id: str) -> None:
     if not answer:
         click.echo("Not approved. Nothing was changed.")
         sys.exit(2)
-    click.echo(f"Approved. Tell the agent to call restart_backend again, or run `roofline-mcp restart {plan.plan_id}`.")
+    click.echo(f"Approved. Tell the agent to ask for the restart again, or run `roofline-mcp restart {plan.plan_id}`.")
 
 
 @click.command()

@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 from roofline_mcp import files
+from roofline_mcp.backend.caller import Caller
+from roofline_mcp.cli.startup import operator_caller
 from roofline_mcp.config import load_config
-from roofline_mcp.operations.base import Caller
-from roofline_mcp.operations.startup import operator_caller
 
 
 def operator_options() -> list[click.Parameter]:

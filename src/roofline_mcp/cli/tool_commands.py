@@ -11,11 +11,12 @@ from typing import Any
 import anyio
 import click
 
+from roofline_mcp.backend.caller import Caller
 from roofline_mcp.cli import extras, terminal
 from roofline_mcp.cli.settings import caller_from_options
+from roofline_mcp.doors import CommandLine
 from roofline_mcp.errors import BadInput
 from roofline_mcp.operations import dispatch
-from roofline_mcp.operations.base import Caller
 from roofline_mcp.operations.tools import TOOLS, Tool
 from roofline_mcp.text import excerpt
 
@@ -119,10 +120,10 @@ def _call(tool: str, arguments: str, as_json: bool) -> None:
     sys.exit(outcome.exit_code)
 
 
-def _call_tool(name: str, given: dict[str, Any], caller: Caller) -> dispatch.Outcome:
+def _call_tool(name: str, given: dict[str, Any], caller: Caller) -> dispatch.ToolReply:
     if name in TOOLS:
         dispatch.operation(name)
     gc.freeze()
     gc.enable()
     with terminal.progress_display() as progress:
-        return anyio.run(dispatch.call_tool, name, given, replace(caller, progress=progress))
+        return anyio.run(dispatch.call_tool, name, given, replace(caller, progress=progress, door=CommandLine()))

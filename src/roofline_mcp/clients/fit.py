@@ -1,10 +1,11 @@
 """Where a backend does not suit a client."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from roofline_mcp.catalog.clients import KnownClient
 from roofline_mcp.catalog.engines import client_traits
 from roofline_mcp.clients.routes import RouteState
+from roofline_mcp.doors import Door
 from roofline_mcp.engines.server import ServerFacts
 from roofline_mcp.text import excerpt
 from roofline_mcp.wire.reply import ROUTES
@@ -23,6 +24,7 @@ class Fit:
     asked_model: str | None = None
     asked_context: int | None = None
     asked_proxy: bool = False
+    door: Door = field(default_factory=Door)
 
     @property
     def uses_proxy(self) -> bool:
@@ -59,7 +61,8 @@ class Fit:
         if False not in (self.facts.has_tool_parser, self.facts.template_supports_tools):
             return None
         lacks = "no tool parser" if self.facts.has_tool_parser is False else "a chat template with no tools"
-        return f"The server reports {lacks}, so the client's tool calls will fail. Call diagnose_backend first."
+        advice = self.door.say("{Call:diagnose_backend} first.")
+        return f"The server reports {lacks}, so the client's tool calls will fail. {advice}"
 
     def _window_warning(self) -> str | None:
         traits = client_traits(self.facts.engine)
@@ -68,7 +71,8 @@ class Fit:
         if known is None:
             return (
                 f"The server does not tell its context window, so {self._advised_context:,} tokens are assumed. "
-                f"Give the real size as `context`, or launch the engine with {setting}. {traits.unknown_context}"
+                f"Give the real size as {self.door.option('context')}, or launch the engine with {setting}. "
+                f"{traits.unknown_context}"
             ).rstrip()
         if known >= self.client.least_context_tokens:
             return None
@@ -84,15 +88,14 @@ class Fit:
             return None
         return (
             f"{self.client.title} sends MCP tools in `namespace` groups, which {release} leaves out of the prompt. "
-            "Its shell tool works, but the model will see no MCP tool. For those, render again with `proxy` true."
+            f"Its shell tool works, but the model will see no MCP tool. For those, add {self.door.switch('proxy')}."
         )
 
     def _name_warning(self) -> str | None:
         served, asked = self.facts.served_models, self.asked_model
         others = ", ".join([f"`{excerpt(name, 40)}`" for name in served if name != self.facts.model][:_MOST_NAMES])
-        # Ollama lists `name:latest` and answers to `name`.
-        if not others or asked in served or f"{asked}:latest" in served:
+        if not others or (asked and self.facts.listed_name(asked) in (asked, f"{asked}:latest")):
             return None
         if asked:
             return f"The server does not list `{excerpt(asked, 60)}`. It lists {others}."
-        return f"The server also lists {others}. Choose with `model`."
+        return f"The server also lists {others}. Choose with {self.door.option('model')}."

@@ -30,7 +30,7 @@ def thinking_for(api: Api, facts: ServerFacts, detection: Detection | None, *, w
     thinks = _thinks(detection)
     if api == "messages" and traits.thinking_needs_parser and facts.has_reasoning_parser is False:
         advice = "These settings ask for no thinking: with no reasoning parser, the engine refuses such a request."
-        advice += " The model thinks all the same, in its answers. Call diagnose_backend." if thinks else ""
+        advice += " The model thinks all the same, in its answers. Diagnose the backend first." if thinks else ""
         return Thinking(advice, traits.thinking_off[api], stays_on=bool(thinks))
     if thinks is False:
         return Thinking("This model does not think, so there is nothing to switch off.")

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from roofline_mcp.smoke.probes import probes
+from roofline_mcp.sources.smoke.probes import probes
 
 _SMALL_TALK = "Hello. I am a stand-in, and I have nothing more to say."
 

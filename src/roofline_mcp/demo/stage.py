@@ -14,7 +14,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import anyio
 import psutil
 
 from roofline_mcp.demo.tokenizer import MODEL_FOLDER
@@ -97,7 +96,7 @@ def _write_files(folder: Path, url: str, argv: Sequence[str]) -> None:
 
 def _wait_until_ready(process: subprocess.Popen[bytes], url: str, log: Path) -> None:
     deadline = time.monotonic() + _LONGEST_START_S
-    while anyio.run(readiness.probe, Endpoint(url)) != "ready":
+    while not readiness.answers(Endpoint(url)):
         if process.poll() is not None or time.monotonic() > deadline:
             last_words = excerpt(log.read_text("utf-8", "replace")[-400:], 400)
             raise Unreachable(f"The demo's engine did not start: `{last_words}`.", "Run the demo again.")

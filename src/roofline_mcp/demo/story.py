@@ -11,8 +11,8 @@ from roofline_mcp.demo.mcp_client import StdioServer
 from roofline_mcp.demo.stage import BACKEND, PROFILE, Engine, Stage, staged
 from roofline_mcp.json_values import Json
 from roofline_mcp.policy import Endpoint
-from roofline_mcp.smoke.probes import probes
-from roofline_mcp.smoke.requests import Question
+from roofline_mcp.sources.smoke.probes import probes
+from roofline_mcp.sources.smoke.requests import Question
 from roofline_mcp.text import printable
 from roofline_mcp.wire.client import Http
 

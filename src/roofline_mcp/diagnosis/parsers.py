@@ -1,19 +1,19 @@
-"""Which parsers run, which ones should, and what follows from the difference."""
+"""Which parsers run, what the model was seen to write, and which parsers would suit that."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import get_args
 
 from roofline_mcp.catalog import formats
+from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.catalog.registry import Registry, registry_for
 from roofline_mcp.diagnosis.markup import CallText, read_call_text
-from roofline_mcp.diagnosis.scores import Facts
-from roofline_mcp.diagnosis.situation import Situation
-from roofline_mcp.models.detection import Detection
-from roofline_mcp.models.recommend import recommend, recommend_for_format
-from roofline_mcp.models.recommendation import Recommendation
+from roofline_mcp.engines.arguments import EngineCommand
+from roofline_mcp.models.detection import Detection, known_by_output
+from roofline_mcp.models.suitable import Suitable, suitable_parsers
 from roofline_mcp.observations import Observation, Symptom
-from roofline_mcp.text import excerpt
-from roofline_mcp.vocabulary import Kind
+from roofline_mcp.recording.stack import Stack
+from roofline_mcp.vocabulary import Engine, Kind
 
 _UNPARSED = (Symptom.CALL_AS_TEXT, Symptom.CALL_SWALLOWED, Symptom.CALL_LOST)
 _WITHOUT_A_PARSER = (Symptom.SERVER_ERROR, Symptom.FEATURE_REFUSED, Symptom.CALL_AS_TEXT)
@@ -29,48 +29,82 @@ class InUse:
 
 
 @dataclass(frozen=True)
-class ParserChoice:
+class ParserEvidence:
     tool: InUse
     reasoning: InUse
-    # What the model was seen to write.
+    # What the model was seen to write, and the model as that and its detection together show it.
     output: CallText | None
     thinking_style: str | None
+    model: Detection
     # Both are None when the engine is not known.
     registry: Registry | None
-    advice: Recommendation | None
+    suitable: Suitable | None
+
+    def in_use(self, kind: Kind) -> InUse:
+        return self.tool if kind == "tool" else self.reasoning
 
 
-def choose_parsers(observations: Sequence[Observation], situation: Situation) -> ParserChoice:
+def parser_evidence(
+    stack: Stack, observations: Sequence[Observation] = (), *, is_retold: bool = False
+) -> ParserEvidence:
+    """What shows of the parsers. `is_retold` says that a person, and not the machine, gave the launch command."""
     texts = [read_call_text(seen.text) for seen in observations if seen.symptom in _UNPARSED and seen.text]
     # One well-formed call shows that the model can write them.
     output = max(texts, key=lambda text: (text.format is not None, text.flaw is None), default=None)
     thoughts = (seen.text for seen in observations if seen.symptom is Symptom.THINKING_IN_ANSWER)
     style = next(filter(None, map(formats.classify_thinking_text, thoughts)), None)
-    registry = registry_for(situation.engine, situation.engine_version) if situation.engine else None
-    advice = advise(situation.detection, output, style, registry) if registry else None
-    tool, reasoning = _tool_in_use(situation), _reasoning_in_use(situation)
-    if _is_abridged(situation, observations):
+    model = _as_seen(stack, output, style)
+    registry = registry_for(stack.engine, stack.engine_version) if stack.engine else None
+    suitable = suitable_parsers(model, registry) if registry else None
+    tool, reasoning = _tool_in_use(stack), _reasoning_in_use(stack)
+    if is_retold and _has_lost_its_switch(stack, observations):
         tool = replace(tool, is_set=True)
-    if situation.command_may_be_stale and advice:
-        symptoms, unfiled = {seen.symptom for seen in observations}, replace(situation, command=None)
+    if stack.command_may_be_stale and suitable:
+        symptoms, unfiled = {seen.symptom for seen in observations}, replace(stack, command=None)
         if Symptom.CALL_PARSED not in symptoms and not symptoms.isdisjoint((*_UNPARSED, Symptom.SERVER_ERROR)):
-            tool = _doubted(tool, _tool_in_use(unfiled), advice.tool_candidates)
+            tool = _doubted(tool, _tool_in_use(unfiled), suitable.tool.names)
         if Symptom.THINKING_SEPARATED not in symptoms and Symptom.THINKING_IN_ANSWER in symptoms:
-            reasoning = _doubted(reasoning, _reasoning_in_use(unfiled), advice.reasoning_candidates)
-    return ParserChoice(tool, reasoning, output, style, registry, advice)
+            reasoning = _doubted(reasoning, _reasoning_in_use(unfiled), suitable.reasoning.names)
+    return ParserEvidence(tool, reasoning, output, style, model, registry, suitable)
 
 
-def _is_abridged(situation: Situation, observations: Sequence[Observation]) -> bool:
-    """Whether a report's vLLM command has lost `--enable-auto-tool-choice` in the retelling.
+def is_foreign(written: str, stack: Stack) -> bool:
+    """Whether a format is not the model's own. Formats that one parser reads are too alike to be told apart."""
+    own = stack.detection.call_format if stack.detection else None
+    if own is None or own == written:
+        return False
+    names_parsers = stack.engine and known_engine(stack.engine).parsers.chosen == "named"
+    engines = [stack.engine] if stack.engine and names_parsers else get_args(Engine)
+    one, other = formats.call_format(written), formats.call_format(own)
+    return all(set(one.readers(engine).all).isdisjoint(other.readers(engine).all) for engine in engines)
 
-    A server that really lacked it would refuse the tools, or on the Responses route return the call as text.
-    """
-    command, is_report = situation.command, "complaint" in situation.circumstances
-    if not (is_report and command and command.engine == "vllm" and command.tool_parser):
+
+def lacks_its_switch(command: EngineCommand) -> bool:
+    """Whether it names a tool parser, for an engine that loads one only with a switch that it does not give."""
+    needs_switch = "auto_tool_choice" in known_engine(command.engine).options
+    return bool(command.tool_parser) and needs_switch and not command.auto_tool_choice
+
+
+def _as_seen(stack: Stack, output: CallText | None, style: str | None) -> Detection:
+    """What the model was seen to write counts for more than its name, and for less than its template."""
+    detection, written = stack.detection, output.format if output and not output.flaw else None
+    if detection is None:
+        return known_by_output(output.format if output else None, style)
+    if written and detection.source == "name" and is_foreign(written, stack):
+        return known_by_output(written, style or detection.reasoning)
+    if not detection.call_format and written:
+        detection = replace(detection, call_format=written)
+    if style and (not detection.reasoning or detection.source == "name"):
+        detection = replace(detection, reasoning=style, reasoning_is_guess=False)
+    return detection
+
+
+def _has_lost_its_switch(stack: Stack, observations: Sequence[Observation]) -> bool:
+    """A server that really lacked it would refuse the tools, or on the Responses route return the call as text."""
+    if stack.facts or not (stack.command and lacks_its_switch(stack.command)):
         return False
     faults = [seen for seen in observations if seen.is_fault]
-    may_lack_it = any(seen.probe or seen.symptom in _WITHOUT_A_PARSER for seen in faults)
-    return bool(faults) and not may_lack_it and not situation.facts and not command.auto_tool_choice
+    return bool(faults) and not any(seen.is_live or seen.symptom in _WITHOUT_A_PARSER for seen in faults)
 
 
 def _doubted(believed: InUse, reported: InUse, fitting: Sequence[str]) -> InUse:
@@ -79,166 +113,34 @@ def _doubted(believed: InUse, reported: InUse, fitting: Sequence[str]) -> InUse:
     return replace(reported, only_in_file=believed.name) if is_only_filed else believed
 
 
-def advise(
-    detection: Detection | None, output: CallText | None, style: str | None, registry: Registry
-) -> Recommendation:
-    """What the model was seen to write counts for more than its name, and for less than its template."""
-    written = output.format if output and not output.flaw else None
-    if detection is None:
-        return recommend_for_format(output.format if output else None, style, registry)
-    if written and _is_foreign(written, detection, registry) and detection.source == "name":
-        return recommend_for_format(written, style or detection.reasoning, registry)
-    if not detection.call_format and written:
-        detection = replace(detection, call_format=written)
-    if style and (not detection.reasoning or detection.source == "name"):
-        detection = replace(detection, reasoning=style, reasoning_is_guess=False)
-    return recommend(detection, registry)
-
-
-def parser_facts(choice: ParserChoice, situation: Situation) -> Facts:
-    facts = {
-        **_presence_facts("tool", choice.tool, situation),
-        **_presence_facts("reasoning", choice.reasoning, situation),
-    }
-    for kind, parser in (("tool", choice.tool), ("reasoning", choice.reasoning)):
-        if parser.only_in_file:
-            facts[f"{kind}_parser_only_in_file"] = (
-                f"The launch file has `{parser.only_in_file}` already, so the engine may not have been restarted since."
-            )
-    if choice.output:
-        facts |= _output_facts(choice.output, situation.detection, choice.registry)
-    if choice.registry and not (situation.command and situation.command.has_parser_plugin):
-        facts |= _tool_fit(choice, choice.registry, situation.detection)
-        facts |= _reasoning_fit(choice, choice.registry, situation.detection)
-    return facts
-
-
-def _tool_in_use(situation: Situation) -> InUse:
-    command, server = situation.command, situation.facts
+def _tool_in_use(stack: Stack) -> InUse:
+    command, server = stack.command, stack.facts
     if server and (server.tool_parser or server.has_tool_parser is False):
         return InUse(bool(server.tool_parser), server.tool_parser)
-    if command and command.engine == "llamacpp" and (command.jinja is not None or command.skip_chat_parsing):
+    if command and (command.jinja is not None or command.skip_chat_parsing):
         return InUse(command.jinja is not False and not command.skip_chat_parsing)
     if command and command.tool_parser:
-        is_off = command.tool_parser == "passthrough" or (command.engine == "vllm" and not command.auto_tool_choice)
+        is_off = command.tool_parser == known_engine(command.engine).parsers.parses_nothing or lacks_its_switch(command)
         return InUse(not is_off, None if command.tool_parser == "auto" else command.tool_parser)
     if server and server.has_tool_parser:
         return InUse(True)
-    return InUse(False if _lists_every_flag(situation) else None)
+    return InUse(False if _shows_every_parser(command) else None)
 
 
-def _reasoning_in_use(situation: Situation) -> InUse:
-    command, server = situation.command, situation.facts
+def _reasoning_in_use(stack: Stack) -> InUse:
+    command, server = stack.command, stack.facts
     if server and (server.reasoning_parser or server.has_reasoning_parser is not None):
         return InUse(bool(server.reasoning_parser or server.has_reasoning_parser), server.reasoning_parser)
     if command and command.reasoning_format:
         return InUse(command.reasoning_format not in ("none", "deepseek-legacy"))
     if command and command.reasoning_parser:
         return InUse(True, None if command.reasoning_parser == "auto" else command.reasoning_parser)
-    return InUse(False if _lists_every_flag(situation) else None)
+    return InUse(False if _shows_every_parser(command) else None)
 
 
-def _lists_every_flag(situation: Situation) -> bool:
-    command = situation.command
-    return bool(command and command.engine in ("vllm", "sglang") and not command.config_file)
-
-
-def _presence_facts(kind: Kind, parser: InUse, situation: Situation) -> Facts:
-    if parser.is_set is None:
-        return {}
-    if parser.is_set:
-        named = f"the {kind} parser `{excerpt(parser.name, 60)}`" if parser.name else f"a {kind} parser"
-        facts = {f"{kind}_parser_set": f"The server runs with {named}."}
-    elif kind == "tool" and parser.name and situation.engine == "vllm":
-        facts = {
-            "tool_parser_unset": "vLLM loads its tool parser only with `--enable-auto-tool-choice`, which is not given."
-        }
-    else:
-        facts = {f"{kind}_parser_unset": f"The server runs without a {kind} parser."}
-    return {**facts, f"{kind}_parser_known": "", **({f"{kind}_parser_named": ""} if parser.name else {})}
-
-
-def _output_facts(output: CallText, detection: Detection | None, registry: Registry | None) -> Facts:
-    facts = {f"output_{output.flaw}": output.sentence} if output.flaw else {}
-    if output.format:
-        facts["output_format"] = f"The model wrote its call in the {_title(output.format)} format."
-        if detection and detection.call_format and _is_foreign(output.format, detection, registry):
-            own = _title(detection.call_format)
-            facts["output_foreign"] = (
-                f"The call is in the {_title(output.format)} format, but the model's own is {own}."
-            )
-    return facts
-
-
-def _is_foreign(written: str, detection: Detection, registry: Registry | None) -> bool:
-    """Formats that one parser reads are too alike to be told apart in a paste."""
-    if detection.call_format in (None, written):
+def _shows_every_parser(command: EngineCommand | None) -> bool:
+    """Whether a parser that the command does not name is not running."""
+    if command is None or command.config_file:
         return False
-    engine = registry.engine if registry and registry.tool_parsers else "vllm"
-    return set(formats.call_format(written).readers(engine).all).isdisjoint(
-        formats.call_format(detection.call_format or "").readers(engine).all
-    )
-
-
-def _tool_fit(choice: ParserChoice, registry: Registry, detection: Detection | None) -> Facts:
-    name = choice.tool.name
-    if not name or not registry.tool_parsers:
-        return {}
-    shown, facts = f"`{excerpt(name, 60)}`", _name_facts("tool", name, registry)
-    readable = formats.markups_read_by(registry.engine, "tool", name)
-    written, own = choice.output and choice.output.format, detection and detection.call_format
-    advised = choice.advice.tool_candidates if choice.advice and own and not written else ()
-    if readable and own and (own in readable or name in advised):
-        facts["parser_suits_model"] = f"Your parser is right: {shown} reads this model's calls."
-    elif readable and own and own == written:
-        facts["parser_unsuited"] = "That is this model's own format."
-    elif readable and own:
-        facts["parser_unsuited"] = f"This model writes calls in the {_title(own)} format, which {shown} does not read."
-    is_own = bool(written and detection and own in readable and not _is_foreign(written, detection, registry))
-    if readable and written and (written in readable or is_own):
-        facts["parser_reads_output"] = (
-            f"Your parser is right: {shown} reads the {_title(written)} format that was written."
-        )
-    elif readable and written:
-        facts["parser_cannot_read_output"] = (
-            f"The call is in the {_title(written)} format, which {shown} does not read."
-        )
-    preferred = choice.advice and choice.advice.tool_parser
-    if "parser_suits_model" in facts and preferred and preferred != name:
-        facts["parser_second_choice"] = f"The documented parser for this model is `{preferred}`, not {shown}."
-    return facts
-
-
-def _reasoning_fit(choice: ParserChoice, registry: Registry, detection: Detection | None) -> Facts:
-    name = choice.reasoning.name
-    if not name or not registry.reasoning_parsers:
-        return {}
-    shown, facts = f"`{excerpt(name, 60)}`", _name_facts("reasoning", name, registry)
-    readable = formats.markups_read_by(registry.engine, "reasoning", name)
-    if readable and choice.thinking_style and choice.thinking_style not in readable:
-        marker = formats.reasoning_style(choice.thinking_style).closes
-        facts["reasoning_parser_cannot_read_output"] = (
-            f"The thinking ends in `{marker}`, which {shown} does not look for."
-        )
-    if not (detection and choice.advice and (detection.reasoning or detection.call_format)):
-        return facts
-    if name in choice.advice.reasoning_candidates:
-        facts["reasoning_parser_suits_model"] = f"The reasoning parser {shown} fits this model."
-        if (best := choice.advice.reasoning_parser) != name:
-            facts["reasoning_parser_second_choice"] = f"The documented parser for this model is `{best}`, not {shown}."
-    elif choice.advice.reasoning_parser:
-        better = choice.advice.reasoning_parser
-        facts["reasoning_parser_unsuited"] = f"This model's thinking needs the parser `{better}`, not {shown}."
-    elif not detection.reasoning:
-        facts["reasoning_parser_unsuited"] = f"This model does not think, yet the reasoning parser {shown} is set."
-    return facts
-
-
-def _name_facts(kind: Kind, name: str, registry: Registry) -> Facts:
-    if name in registry.names(kind):
-        return {}
-    return {f"{kind}_parser_name_unknown": f"{registry.title} has no {kind} parser `{excerpt(name, 60)}`."}
-
-
-def _title(format_id: str) -> str:
-    return formats.call_format(format_id).title
+    engine = known_engine(command.engine)
+    return engine.parsers.chosen == "named" and not engine.command.has_unlisted_flags

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from roofline_mcp.catalog.rules import Rule, group, rules
+from roofline_mcp.catalog.facts import group
+from roofline_mcp.catalog.rules import Rule, rules
 from roofline_mcp.catalog.signatures import Sighting
+from roofline_mcp.observations import Facts
 from roofline_mcp.redaction import redact
 from roofline_mcp.text import excerpt
-
-# What is known, by name, each with a sentence to show as evidence. An empty one is not shown.
-Facts = dict[str, str]
 
 # On the scale of the rules.
 WORTH_LISTING, WORTH_NAMING, LIKELY, CLOSE_TO_PROOF = 1.0, 2.0, 4.5, 8.0
@@ -82,7 +81,7 @@ def score_causes(facts: Facts, sightings: Sequence[Sighting]) -> list[Score]:
 def _rule_reasons(facts: Mapping[str, str]) -> Iterator[tuple[str, Reason]]:
     for rule in rules():
         if (grounds := rule.grounds(facts)) is not None:
-            sentences = (*(facts[name] for name in grounds), rule.why)
+            sentences = tuple(facts[name] for name in grounds)
             is_symptom = len(grounds) == 1 and grounds[0] in group("named_fault")
             for cause, weight in rule.weights.items():
                 yield cause, Reason(weight, rule, sentences, is_symptom=is_symptom)

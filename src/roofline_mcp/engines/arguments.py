@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from roofline_mcp.catalog.engines import Option, known_engine
 from roofline_mcp.engines.programs import Program, find_container_run, find_program, version_of_image
-from roofline_mcp.vocabulary import Engine
+from roofline_mcp.vocabulary import Engine, Kind
 
 # Flags that we do not read, but must know to take no value, or the model after one would be missed.
 _OTHER_SWITCH = re.compile(r"--(?:enable|disable|no|skip|trust|enforce|allow|use|async|language)(?:[-_].*)?")
@@ -74,6 +74,9 @@ class EngineCommand:
     api_key: str | None = field(default=None, repr=False)
     # The value in force for each of the engine's options that has one.
     values: Values = field(default_factory=dict, repr=False, compare=False)
+
+    def parser(self, kind: Kind) -> str | None:
+        return self.tool_parser if kind == "tool" else self.reasoning_parser
 
 
 def read_command(argv: Sequence[str], environ: Mapping[str, str] | None = None) -> EngineCommand | None:

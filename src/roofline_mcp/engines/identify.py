@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from roofline_mcp.catalog.engines import KnownEngine, engines_by_rank
+from roofline_mcp.catalog.location import read_resource
 from roofline_mcp.engines.server import Server, ServerFacts
 from roofline_mcp.engines.status import raise_if_not_ready, why_no_model_list
 from roofline_mcp.json_values import at, count_at, list_at, text_at
@@ -79,7 +80,7 @@ def _chosen_entry(entries: list[Any], model: str | None) -> Any:
 
 
 async def _proxy_name(http: Http, listing: Exchange, owner: str | None) -> str | None:
-    if owner == "llama-swap":
+    if owner in read_resource("diagnosis/programs")["proxies_by_owner"]:
         return owner
     if any(name.startswith("x-litellm") for name in listing.headers):
         return "litellm"

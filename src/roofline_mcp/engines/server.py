@@ -40,6 +40,15 @@ class ServerFacts:
     kv_cache_type: str | None = None
     launch_command: str | None = None
 
+    def listed_name(self, typed: str) -> str | None:
+        """The served model that a name means. Some engines list `name:latest` and answer to `name`."""
+        spellings = (typed.strip().lower(), f"{typed.strip().lower()}:latest")
+        return (
+            typed
+            if typed in self.served_models
+            else next((name for name in self.served_models if name.lower() in spellings), None)
+        )
+
 
 @dataclass(frozen=True)
 class Server:

@@ -1,14 +1,21 @@
 """What a failed request says about the server as a whole."""
 
+import re
+from collections.abc import Sequence
+
 from roofline_mcp.errors import Loading, NotAnApi, Unauthorized, Unreachable
 from roofline_mcp.text import excerpt
 from roofline_mcp.wire.client import Exchange, Http
 
+_WEB_PAGE = re.compile(r"(?i)\s*<(?:!doctype )?html")
+
 
 def raise_if_not_ready(http: Http, exchange: Exchange) -> None:
-    """Raises:
-    Unauthorized: on a 401.
-    Loading: on a 503.
+    """Stop at an answer that no further request would change.
+
+    Raises:
+        Unauthorized: on a 401.
+        Loading: on a 503.
     """
     if exchange.status == 401:
         raise _unauthorized(http, exchange)
@@ -58,3 +65,29 @@ def _unauthorized(http: Http, exchange: Exchange) -> Unauthorized:
         f"{http.url} {problem} (HTTP {exchange.status}).",
         "Set INFER_URL to it and INFER_API_KEY to its key, or name the key's variable in the backend's `api_key_env`.",
     )
+
+
+def raise_if_no_engine_answers(url: str, exchanges: Sequence[Exchange]) -> None:
+    """Refuse to judge chat requests that all got one status from a gateway, which tells nothing of tool calling.
+
+    Raises:
+        Unreachable: they met a rate limit, a redirect, a bare gateway error or a web page.
+    """
+    first, status = exchanges[0], exchanges[0].status
+    said = f"HTTP {status}, body `{excerpt(first.text, 120)}`"
+    if status == 429:
+        raise Unreachable(
+            f"{url} turns every request away, even one at a time ({said}).",
+            "Wait until it has room, or raise the key's limit, then try again.",
+        )
+    if status in (502, 504) and first.json() is None:
+        raise Unreachable(
+            f"The gateway at {url} gets no reply from the engine ({said}).",
+            "Check that the engine is up, or give its own address.",
+        )
+    is_web_page = status == 200 and all(_WEB_PAGE.match(exchange.text) for exchange in exchanges)
+    if is_web_page or 300 <= status < 400:
+        raise NotAnApi(
+            f"{url}{first.path} answers with a {'web page' if is_web_page else 'redirect'}, not a reply ({said}).",
+            "Give the address of the model server's API, not that of a web page or a sign-in.",
+        )

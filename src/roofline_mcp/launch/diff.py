@@ -1,5 +1,6 @@
 """A unified diff that `patch -p1` applies, and that shows no key."""
 
+import codecs
 import difflib
 import re
 from collections.abc import Callable
@@ -7,21 +8,25 @@ from pathlib import Path
 
 from roofline_mcp.launch.traced import Source
 from roofline_mcp.redaction import redact
+from roofline_mcp.text import encodable
 
 _MOST_CONTEXT = 3
 
 
 def unified_diff(old: Source, new: Source, warn: Callable[[str], None]) -> str:
     """The context shrinks until it leaves out the lines that cannot be shown as they are."""
-    mark = "\ufeff" if old.saved.byte_order_mark else ""
-    before, after = mark + old.text, mark + new.text
-    name = _name(old.path)
-    is_utf8 = old.saved.encoding == "utf-8"
+    before, after, name = old.text, new.text, _name(old.path)
+    # `patch` reads bytes, so it must be given the byte order mark too.
+    if old.content.startswith(codecs.BOM_UTF8):
+        before, after = f"\ufeff{before}", f"\ufeff{after}"
+    is_bytewise = before.encode(errors="surrogateescape") == old.content
     for context in range(_MOST_CONTEXT, -1, -1):
-        exact, shown = _diff(before, after, name, context), _diff(redact(before), redact(after), name, context)
-        if exact == shown and (is_utf8 or (old.saved.encoding == "latin-1" and exact.isascii())):
+        exact = _diff(before, after, name, context)
+        shown = encodable(_diff(redact(before), redact(after), name, context))
+        if exact == shown and is_bytewise:
             return exact
     if old.path:
+        is_utf8 = is_bytewise and encodable(exact) == exact
         cause = "a changed line holds a key, which the diff hides" if is_utf8 else "it is not saved as UTF-8"
         warn(f"`patch` cannot apply the diff of {old.name}: {cause}. Make that change by hand, or through a plan.")
     return shown

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
+from roofline_mcp import files
 from roofline_mcp.catalog.engines import Option, known_engine
 from roofline_mcp.engines.flags import ParserSettings, Wanted, flags_for, wanted_options
 from roofline_mcp.errors import Refused, RooflineError
@@ -153,7 +154,7 @@ class _Step:
             return None
         text = source.text[: spot.start] + patch.text.replace("\n", source.line_end_near(spot.start))
         try:
-            after = self.launch.reread({source.path: source.saved.encode(text + source.text[spot.end :])})
+            after = self.launch.reread({source.path: files.encode_like(source.content, text + source.text[spot.end :])})
         except (RooflineError, UnicodeEncodeError):
             return None
         if not self._does_only_its_job(after) or len(after.others) != len(self.launch.others):

@@ -24,8 +24,7 @@ def read_env_file(path: Path) -> dict[str, str]:
     Raises:
         BadInput: the file is missing or not text, or a quote is not closed.
     """
-    content = files.read_bytes(path, LARGEST_FILE)
-    source = Source(path, content, files.decode(content, str(path)))
+    source = Source.of(path, files.read_bytes(path, LARGEST_FILE))
     return {name: value.known for name, value in dotenv_variables(source.traced).items()}
 
 

@@ -104,14 +104,10 @@ def _carried_over(found: Occurrence, engine: Engine) -> str | None:
 
 def unknown_names(command: EngineCommand, registry: Registry) -> Iterator[str]:
     """A sentence for each parser that the command names and its release lacks. A plugin may bring any name."""
-    for kind, name in zip(KINDS, (command.tool_parser, command.reasoning_parser), strict=True):
+    for kind in () if command.has_parser_plugin else KINDS:
+        name = command.parser(kind)
         # A variable that no file sets stays as its name, and may hold any parser's.
-        if (
-            name
-            and "$" not in name
-            and not command.has_parser_plugin
-            and (mistake := name_mistake(registry, kind, name))
-        ):
+        if name and "$" not in name and (mistake := name_mistake(registry, kind, name)):
             yield f"Before this change: {' '.join(mistake)}"
 
 

@@ -118,7 +118,7 @@ class Sources:
             if len(self.opened) >= _MOST_FILES:
                 raise BadInput(f"The definition includes over {_MOST_FILES} files.", "Name the one with the engine.")
             content = self.drafts[real] if real is None or real in self.drafts else files.read_bytes(real, LARGEST_FILE)
-            self.opened[real] = Source(real, content, files.decode(content, str(real or "The command")))
+            self.opened[real] = Source.of(real, content)
         return self.opened[real]
 
     def exists(self, path: Path) -> bool:

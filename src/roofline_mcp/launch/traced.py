@@ -12,8 +12,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from roofline_mcp import files
 from roofline_mcp.errors import BadInput
-from roofline_mcp.files import SavedText
 from roofline_mcp.text import excerpt
 
 Escape = Callable[[str], str]
@@ -31,11 +31,11 @@ class Source:
 
     path: Path | None
     content: bytes = field(repr=False)
-    saved: SavedText = field(repr=False)
+    text: str = field(repr=False)
 
-    @property
-    def text(self) -> str:
-        return self.saved.text
+    @classmethod
+    def of(cls, path: Path | None, content: bytes) -> "Source":
+        return cls(path, content, files.file_text(content, str(path or "The command"), "surrogateescape"))
 
     @property
     def name(self) -> str:

@@ -146,6 +146,8 @@ def documents(text: Traced) -> list[Node]:
     yaml.composer.warn_double_anchors = False
     # The Go parser behind Compose and Kubernetes takes a tab between words, and this one does not.
     spaced = re.sub(r"(?m)\S.*|^[ \t]+$", lambda found: found[0].replace("\t", " "), text.text)
+    # It also refuses a byte that is not UTF-8, even in a comment.
+    spaced = re.sub("[\ud800-\udfff]", "\N{REPLACEMENT CHARACTER}", spaced)
     try:
         return [Node(text, raw) for raw in yaml.compose_all(spaced)]
     except (YAMLError, AssertionError) as error:

@@ -12,11 +12,7 @@ from roofline_mcp.models import hub, local, quantization, remarks
 from roofline_mcp.models.assess import assess
 from roofline_mcp.models.detection import Detection
 from roofline_mcp.models.judge import judge_without_template
-from roofline_mcp.models.live import detect_server
 from roofline_mcp.models.metadata import Metadata
-from roofline_mcp.policy import Policy
-
-__all__ = ["Detection", "detect", "detect_name", "detect_server", "is_address"]
 
 # A scheme, or a host with a port; `qwen3:4b` and `gemma3:12` are Ollama's tags.
 _ADDRESS = re.compile(
@@ -33,23 +29,16 @@ def is_address(model: str) -> bool:
     return bool(_ADDRESS.match(model)) and not (hub.read_id(model) and "//" in model) and not os.path.lexists(model)
 
 
-async def detect(model: str, policy: Policy, chat_template: str | None = None) -> Detection:
-    """`model` is a path, a Hugging Face id, a server's address or a name. `chat_template` is a path or Jinja text.
+async def detect(model: str, chat_template: str | None = None) -> Detection:
+    """Detect a model by its path, Hugging Face id or name. `chat_template`, a path or Jinja text, replaces its own.
 
     Raises:
         BadInput: there is no such model, or its files are damaged.
-        Refused: the address is not allowed.
-        Unreachable: the server, or the Hub, does not answer.
+        Unreachable: the Hub does not answer.
     """
     model = model.strip()
     if not model or len(model) > _LONGEST_MODEL or "\0" in model:
         raise BadInput("`model` is empty, or not a name.", "Give a model's folder, file, Hugging Face id or URL.")
-    if is_address(model):
-        from roofline_mcp.engines.identify import identify
-        from roofline_mcp.wire.client import Http
-
-        async with Http(policy.endpoint(model)) as http:
-            return await detect_server(await identify(http, None), chat_template)
     found = await anyio.to_thread.run_sync(_read, model, abandon_on_cancel=True)
     return _with_usual_template(await assess(found, chat_template))
 

@@ -82,3 +82,9 @@ class Detection:
     template_is_foreign: bool = False
     # The tokenizer's added tokens, where its config lists them.
     special_tokens: tuple[str, ...] = field(default=(), repr=False)
+
+
+def known_by_output(call_format: str | None, reasoning: str | None) -> Detection:
+    """A model of which we know only what it wrote."""
+    confidence: Basis = "inferred" if call_format or reasoning else "unknown"
+    return Detection("the model", "name", confidence, call_format=call_format, reasoning=reasoning)

@@ -133,7 +133,7 @@ def _read_lone_file(path: Path) -> Metadata:
 
 
 def _read_gguf(path: Path, start: bytes) -> Metadata:
-    _refuse_stand_in(path, start.decode("utf-8-sig", "replace"))
+    _refuse_stand_in(path, files.decode(start))
     header = gguf.read_header(path)
     if header.values.get("general.architecture") == "clip":
         raise BadInput(f"{path} is a vision projector, which has no template.", "Give the model's own GGUF file.")
@@ -164,7 +164,7 @@ def _snapshot_in(folder: Path) -> Path:
     """For a repository's folder in the Hugging Face cache, its current snapshot."""
     snapshots = sorted((folder / "snapshots").glob("*/"), key=lambda snapshot: snapshot.stat().st_mtime)
     with contextlib.suppress(BadInput):
-        current = files.read_text(folder / "refs" / "main", 100).text.strip()
+        current = files.read_text(folder / "refs" / "main", 100).strip()
         snapshots = [snapshot for snapshot in snapshots if snapshot.name == current] or snapshots
     return snapshots[-1] if snapshots else folder
 
@@ -182,7 +182,7 @@ def _first_bytes(path: Path) -> bytes:
 
 
 def _read_text(path: Path, limit: int) -> str:
-    text = files.read_text(path, limit).text
+    text = files.read_text(path, limit)
     _refuse_stand_in(path, text)
     return text
 

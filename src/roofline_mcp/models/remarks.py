@@ -73,7 +73,7 @@ def _guess_warning(detection: Detection, study: Study) -> str:
     else:
         ground = "Its name or family suggests thinking, but the template shows none"
     guess = "thinks" if detection.reasoning else "does not think"
-    return f"{ground}, so it is a guess that the model {guess}. One real reply shows it: call diagnose_backend."
+    return f"{ground}, so it is a guess that the model {guess}. A diagnosis of the running server shows it."
 
 
 def _history_warnings(detection: Detection, study: Study) -> Iterator[str]:

@@ -2,10 +2,11 @@
 
 from pydantic import Field
 
+from roofline_mcp.backend.caller import Caller
+from roofline_mcp.backend.connection import detect_model
 from roofline_mcp.catalog import families, formats
-from roofline_mcp.models.detect import detect
 from roofline_mcp.models.detection import Detection, Source
-from roofline_mcp.operations.base import Caller, ToolArguments, ToolResult
+from roofline_mcp.operations.base import ToolArguments, ToolResult
 from roofline_mcp.vocabulary import Basis
 
 
@@ -41,16 +42,11 @@ class Result(ToolResult):
 
 
 async def run(arguments: Arguments, caller: Caller) -> Result:
-    """Raises:
-    BadInput: there is no such model, or its files are damaged.
-    Refused: the address is not allowed.
-    Unreachable: the server, or the Hub, does not answer.
-    """
-    found = await detect(arguments.model, caller.policy, arguments.chat_template)
+    found = await detect_model(caller, arguments.model, arguments.chat_template)
     style = formats.reasoning_style(found.reasoning) if found.reasoning else None
     return Result(
         summary=_summary(found),
-        next_step=_next_step(found),
+        next_step=caller.door.say(_next_step(found)),
         model=found.model,
         source=found.source,
         family=found.family,
@@ -96,7 +92,7 @@ def _next_step(found: Detection) -> str:
     if found.template_error:
         return "Get the template again from the model's repository."
     if found.confidence != "unknown":
-        return "Call recommend_parsers with this model and your engine."
+        return "{Call:recommend_parsers} with this model and your engine."
     if found.keeps_calls:
-        return "Call recommend_parsers with `prove`, which tries each of the engine's parsers on this format."
-    return "Give the model's folder, GGUF file or Hugging Face id, or call run_smoke to see what it writes."
+        return "{Call:recommend_parsers} with {option:prove}, which tries each of the engine's parsers on this format."
+    return "Give the model's folder, GGUF file or Hugging Face id, or {call:run_smoke} to see what it writes."

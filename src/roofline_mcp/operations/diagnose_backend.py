@@ -6,13 +6,22 @@ import shlex
 import anyio.to_thread
 from pydantic import BaseModel, Field
 
-from roofline_mcp.diagnosis.parsers import InUse, choose_parsers
-from roofline_mcp.engines.flags import flags_for
+from roofline_mcp.backend.caller import Caller
+from roofline_mcp.backend.connection import Connection, connected
+from roofline_mcp.backend.target import Target, resolve_target
+from roofline_mcp.catalog.engines import python_engines
+from roofline_mcp.diagnosis.parsers import InUse, parser_evidence
+from roofline_mcp.engines.server import ServerFacts
+from roofline_mcp.errors import Unreachable
+from roofline_mcp.fix.decide import likely_fix
+from roofline_mcp.fix.findings import findings_of
+from roofline_mcp.fix.fix import Fix
+from roofline_mcp.fix.proving import recommend_for_release
 from roofline_mcp.operations import run_smoke
-from roofline_mcp.operations.base import Caller, ToolArguments
-from roofline_mcp.operations.remedy import Remedy, find_remedy
-from roofline_mcp.operations.render_launch_flags import FETCH_TEMPLATE, Fix, plan_fix
-from roofline_mcp.operations.target import Inspected, Target, resolve_target
+from roofline_mcp.operations.base import ToolArguments
+from roofline_mcp.recording.stack import Stack
+from roofline_mcp.restart.proposal import FETCH_TEMPLATE, propose_for_backend
+from roofline_mcp.sources.smoke.runner import SmokeOptions
 from roofline_mcp.text import excerpt
 from roofline_mcp.vocabulary import Client, Engine
 
@@ -52,63 +61,77 @@ class Result(run_smoke.Result):
 
 
 async def run(arguments: Arguments, caller: Caller) -> Result:
-    """Raises:
-    RooflineError: no one backend is meant, or it is not allowed.
+    """Test the backend, and make one change of all that is likely wrong with its launch.
+
+    Raises:
+        RooflineError: no one backend is meant, or it is not allowed.
     """
     target = await anyio.to_thread.run_sync(resolve_target, caller, arguments.url, arguments.backend)
-    smoked = await run_smoke.smoke_backend(caller, target, model=arguments.model, client=arguments.client)
-    inspected = smoked.inspected
-    result = Result(**dict(smoked.result), backend=_facts(target, inspected))
-    if inspected and inspected.detection:
-        result.warnings += inspected.detection.warnings
-    if inspected and result.verdict == "fail":
-        remedy = await find_remedy(caller, target, inspected, result.findings)
-        if remedy:
-            await _add_remedy(result, remedy, caller, target)
+    try:
+        async with connected(caller, target, arguments.model) as connection:
+            smoked = await run_smoke.smoke(caller, connection, SmokeOptions(client=arguments.client))
+            diagnosis = smoked.diagnosis
+            has_fix = smoked.result.verdict == "fail" and likely_fix(diagnosis) is not None
+            proved = await _proved(caller, connection) if has_fix else None
+    except Unreachable as error:
+        down = run_smoke.unreachable_result(error, arguments.client, caller.door)
+        return Result(**dict(down), backend=_facts(target, Stack()))
+    result = Result(**dict(smoked.result), backend=_facts(target, diagnosis.stack))
+    result.warnings += diagnosis.stack.detection.warnings if diagnosis.stack.detection else ()
+    if has_fix and (fix := likely_fix(diagnosis, proved)):
+        result.findings = findings_of(diagnosis, caller.door, proved)
+        await _add_fix(result, fix, caller, target)
     return result
 
 
-async def _add_remedy(result: Result, remedy: Remedy, caller: Caller, target: Target) -> None:
-    result.findings = remedy.findings
-    result.warnings += remedy.needs
-    if remedy.proof:
-        result.proof = remedy.proof.summary
-        result.warnings += remedy.proof.warnings
-    if remedy.proof and remedy.proof.status == "refuted":
-        result.next_step = "Do not restart yet: see `proof`. Call recommend_parsers with a later `engine_version`."
+async def _proved(caller: Caller, connection: Connection) -> Fix | None:
+    stack = connection.stack
+    if stack.detection is None or stack.engine not in python_engines():
+        return None
+    return await recommend_for_release(caller, stack.detection, stack, connection.target, connection.server, prove=True)
+
+
+async def _add_fix(result: Result, fix: Fix, caller: Caller, target: Target) -> None:
+    door = caller.door
+    if fix.proof:
+        result.proof = fix.proof.summary
+        result.warnings += (*fix.needs, *fix.proof.warnings)
+    if fix.is_refuted:
+        result.next_step = door.say(
+            "Do not restart yet: see `proof`. {Call:recommend_parsers} with a later {option:engine_version}."
+        )
         return
-    if remedy.settings.chat_template:
-        # It names a file in the engine's repository, and the engine does not start without it.
-        result.flags = flags_for(remedy.engine, remedy.settings)
-        result.next_step = FETCH_TEMPLATE
+    result.flags = fix.flags
+    if fix.replacement_template:
+        result.next_step = door.say(FETCH_TEMPLATE)
         return
-    fix = await plan_fix(caller, target, remedy.settings, engine=remedy.engine, proof=result.proof or "")
-    result.flags, result.command, result.diff, result.plan_id = fix.flags, fix.command, fix.diff, fix.plan_id
-    result.warnings += fix.warnings
-    result.next_step = _how_to_apply(fix)
+    proposal = await anyio.to_thread.run_sync(propose_for_backend, caller, target, fix)
+    result.command, result.diff, result.plan_id = proposal.command, proposal.diff, proposal.plan_id
+    result.warnings += proposal.warnings
+    if proposal.plan_id:
+        result.next_step = f"{door.restart(proposal.plan_id).capitalize()}. A person must approve its diff."
+    elif proposal.diff:
+        result.next_step = door.say("Apply `diff` and restart the engine, then {call:run_smoke}.")
+    else:
+        result.next_step = f"Restart the engine with `{shlex.join(fix.flags)}`, then {door.call('run_smoke')}."
 
 
-def _how_to_apply(fix: Fix) -> str:
-    if fix.plan_id:
-        return f"Call restart_backend with plan_id {fix.plan_id}. A person must approve its diff."
-    if fix.diff:
-        return "Apply `diff` and restart the engine, then call run_smoke."
-    return f"Restart the engine with `{shlex.join(fix.flags)}`, then call run_smoke."
-
-
-def _facts(target: Target, inspected: Inspected | None) -> BackendFacts:
-    facts = BackendFacts(url=target.endpoint.url, name=target.backend.name if target.backend else None)
-    if inspected is None:
-        return facts
-    told, detection = inspected.server.facts, inspected.detection
-    facts.engine, facts.proxy, facts.context_tokens = inspected.situation.engine, told.proxy, told.context_tokens
-    facts.engine_version = told.version and excerpt(told.version, 40)
-    facts.model = told.model and excerpt(told.model, 120)
-    if detection:
-        facts.family, facts.call_format, facts.reasoning = detection.family, detection.call_format, detection.reasoning
-    parsers = choose_parsers((), inspected.situation)
-    facts.tool_parser_in_use, facts.reasoning_parser_in_use = _named(parsers.tool), _named(parsers.reasoning)
-    return facts
+def _facts(target: Target, stack: Stack) -> BackendFacts:
+    told, detection, parsers = stack.facts or ServerFacts(), stack.detection, parser_evidence(stack)
+    return BackendFacts(
+        url=target.endpoint.url,
+        name=target.backend.name if target.backend else None,
+        engine=stack.engine,
+        engine_version=told.version and excerpt(told.version, 40),
+        proxy=told.proxy,
+        model=told.model and excerpt(told.model, 120),
+        family=detection.family if detection else None,
+        call_format=detection.call_format if detection else None,
+        reasoning=detection.reasoning if detection else None,
+        context_tokens=told.context_tokens,
+        tool_parser_in_use=_named(parsers.tool),
+        reasoning_parser_in_use=_named(parsers.reasoning),
+    )
 
 
 def _named(parser: InUse) -> str | None:

@@ -8,16 +8,17 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from roofline_mcp.backend.caller import Caller, QuestionPending
 from roofline_mcp.errors import BadInput, Refused, RooflineError
 from roofline_mcp.log import logger
-from roofline_mcp.operations.base import Caller, QuestionPending, ToolArguments, ToolResult
+from roofline_mcp.operations.base import ToolArguments, ToolResult
 from roofline_mcp.operations.tools import TOOLS, offered_tools
 from roofline_mcp.redaction import map_strings, redact_known
-from roofline_mcp.text import bare_name, did_you_mean, excerpt
+from roofline_mcp.text import bare_name, did_you_mean, encodable, excerpt
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ToolReply:
     # The structured result, free of every key that this process knows.
     fields: dict[str, Any]
     exit_code: int
@@ -27,14 +28,16 @@ def operation(name: str) -> ModuleType:
     return importlib.import_module(f"roofline_mcp.operations.{name}")
 
 
-async def call_tool(name: str, given: Mapping[str, Any], caller: Caller) -> Outcome:
-    """Raises:
-    RooflineError: the call was refused or could not be done.
-    QuestionPending: the door must put a question to a person and call again.
+async def call_tool(name: str, given: Mapping[str, Any], caller: Caller) -> ToolReply:
+    """Check the arguments and run the tool.
+
+    Raises:
+        RooflineError: the call was refused or could not be done.
+        QuestionPending: the door must put a question to a person and call again.
     """
     _check_offered(name, caller)
     module = operation(name)
-    arguments = _read_arguments(name, module.Arguments, given)
+    arguments = _read_arguments(name, module.Arguments, given, caller.door.name(name))
     try:
         result: ToolResult = await module.run(arguments, caller)
     except Exception as raised:
@@ -43,10 +46,10 @@ async def call_tool(name: str, given: Mapping[str, Any], caller: Caller) -> Outc
             raise error from None
         logger().error("tool crashed", tool=name, exc_info=error)
         raise RooflineError(
-            f"{name} met a bug in roofline-mcp ({type(error).__name__}: {excerpt(str(error), 120)}).",
+            f"{caller.door.name(name)} met a bug in roofline-mcp ({type(error).__name__}: {excerpt(str(error), 120)}).",
             "Please report it, with the log from stderr.",
         ) from None
-    return Outcome(map_strings(result.model_dump(), _fit_to_send), result.exit_code())
+    return ToolReply(map_strings(result.model_dump(), _fit_to_send), result.exit_code())
 
 
 def _check_offered(name: str, caller: Caller) -> None:
@@ -61,10 +64,10 @@ def _check_offered(name: str, caller: Caller) -> None:
     raise BadInput(f"There is no tool `{excerpt(name, 60)}`.", did_you_mean(name, offered))
 
 
-def _read_arguments(tool: str, model: type[ToolArguments], given: Mapping[str, Any]) -> ToolArguments:
+def _read_arguments(tool: str, model: type[ToolArguments], given: Mapping[str, Any], shown_as: str) -> ToolArguments:
     for name in given:
         if name not in model.model_fields:
-            raise BadInput(f"{tool} has no argument `{excerpt(name, 60)}`.", did_you_mean(name, model.model_fields))
+            raise BadInput(f"{shown_as} has no argument `{excerpt(name, 60)}`.", did_you_mean(name, model.model_fields))
     try:
         # Small models fill the arguments that they do not need with null or an empty string.
         return model.model_validate(
@@ -74,7 +77,7 @@ def _read_arguments(tool: str, model: type[ToolArguments], given: Mapping[str, A
         mistake = invalid.errors()[0]
     name = ".".join(str(part) for part in mistake["loc"][:1]) or "the arguments"
     if mistake["type"] == "missing":
-        raise BadInput(f"{tool} needs `{name}`.", "Call it again with that argument.")
+        raise BadInput(f"{shown_as} needs `{name}`.", "Call it again with that argument.")
     shown = excerpt(str(mistake["input"]), 60)
     if choices := _choices(tool, name):
         raise BadInput(f"`{name}` cannot be `{shown}`.", did_you_mean(shown, choices))
@@ -99,5 +102,4 @@ def _sole_error(error: BaseException) -> BaseException:
 
 
 def _fit_to_send(text: str) -> str:
-    # A server's JSON can hold a lone surrogate, which UTF-8 cannot carry.
-    return redact_known(text).encode("utf-8", "replace").decode()
+    return encodable(redact_known(text))

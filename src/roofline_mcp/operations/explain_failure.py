@@ -2,29 +2,43 @@
 
 import contextlib
 import os
+from dataclasses import dataclass, field, replace
 
 import anyio.to_thread
 from pydantic import Field
 
+from roofline_mcp.backend.caller import Caller
+from roofline_mcp.backend.connection import connected
+from roofline_mcp.backend.target import Target, resolve_target
 from roofline_mcp.catalog.causes import causes
-from roofline_mcp.diagnosis.case import Case
+from roofline_mcp.catalog.clients import known_clients
+from roofline_mcp.checks.judge import join_judgements, judge
 from roofline_mcp.diagnosis.diagnose import diagnose
-from roofline_mcp.diagnosis.finding import Finding
-from roofline_mcp.diagnosis.paste.hints import Hints
-from roofline_mcp.diagnosis.paste.read import read_paste
-from roofline_mcp.diagnosis.situation import Situation
-from roofline_mcp.errors import BadInput, RooflineError
+from roofline_mcp.diagnosis.facts import gather_evidence
+from roofline_mcp.errors import BadInput, RooflineError, Unreachable
+from roofline_mcp.fix.findings import findings_of
 from roofline_mcp.models.detect import detect, detect_name
-from roofline_mcp.operations.base import Caller, ToolArguments, ToolResult
-from roofline_mcp.operations.settling import Settled, settle, with_smoke_report
-from roofline_mcp.smoke.report import Report, load_report
+from roofline_mcp.observations import Observation, Symptom
+from roofline_mcp.operations.base import ToolArguments, ToolResult
+from roofline_mcp.operations.run_smoke import smoke
+from roofline_mcp.recording.finding import Finding
+from roofline_mcp.recording.judgement import Judgement
+from roofline_mcp.recording.recording import Account
+from roofline_mcp.recording.report import Report, load_report
+from roofline_mcp.recording.stack import Stack
+from roofline_mcp.sources.paste.hints import Hints
+from roofline_mcp.sources.paste.read import read_paste
+from roofline_mcp.sources.replay import replay
+from roofline_mcp.sources.smoke.runner import SmokeOptions
+from roofline_mcp.text import excerpt
+from roofline_mcp.wire.request import Request
 
 _HOW_SURE = {"high": "The cause is", "medium": "The likely cause is", "low": "The evidence is thin; the best fit is"}
 
 
 class Arguments(ToolArguments):
     evidence: str | None = Field(None, description="An error, log, request, reply, stream or description")
-    report_id: str | None = Field(None, description="From run_smoke")
+    report_id: str | None = Field(None, description="From a smoke test")
     engine: str | None = None
     engine_version: str | None = None
     model: str | None = None
@@ -46,10 +60,26 @@ class Result(ToolResult):
         return 2 if self.findings[0].cause == "unknown" else 1
 
 
+@dataclass
+class _Inquiry:
+    """What is known of the failure so far. Each source adds to it, and a later one is trusted more."""
+
+    stack: Stack
+    judgements: list[Judgement]
+    checked: list[str] = field(default_factory=list)
+    report_id: str | None = None
+
+    def add(self, stack: Stack, judgement: Judgement) -> None:
+        self.stack = self.stack.corrected_by(stack)
+        self.judgements.insert(0, judgement)
+
+
 async def run(arguments: Arguments, caller: Caller) -> Result:
-    """Raises:
-    BadInput: there is nothing to explain, too much of it, or no such report or backend.
-    Refused: the address is not allowed.
+    """Diagnose a paste, a stored report and the server itself, as far as each is given.
+
+    Raises:
+        BadInput: there is nothing to explain, too much of it, or no such report or backend.
+        Refused: the address is not allowed.
     """
     evidence, has_server = arguments.evidence or "", bool(arguments.url or arguments.backend)
     has_evidence = bool(evidence) and not evidence.isspace()
@@ -58,42 +88,85 @@ async def run(arguments: Arguments, caller: Caller) -> Result:
             "There is nothing to explain.",
             "Give `evidence` (the error, log or reply, or a sentence), or a `report_id`.",
         )
-    report = None
+    hints = Hints(arguments.engine, arguments.engine_version, arguments.model, arguments.command, arguments.client)
+    pasted, request = await anyio.to_thread.run_sync(read_paste, evidence, hints, abandon_on_cancel=True)
+    inquiry = _Inquiry(await _with_model_files(pasted.stack, arguments.model), [judge(pasted)])
     if arguments.report_id:
         report = await anyio.to_thread.run_sync(load_report, caller.store, arguments.report_id)
-    if report and arguments.model_dump(exclude_none=True).keys() == {"report_id"}:
-        # These were made with the launch command and the template at hand, which a report does not keep.
-        return _result([Finding.model_validate(finding) for finding in report.findings], [], report.id)
-    hints = Hints(arguments.engine, arguments.engine_version, arguments.model, arguments.command, arguments.client)
-    case = await anyio.to_thread.run_sync(read_paste, evidence, hints, abandon_on_cancel=True)
-    case = await _with_model_files(case, arguments.model, caller)
-    settled = Settled(_with_report(case, report) if report else case, [])
+        if report.stack is None and not (has_evidence or has_server or arguments.command):
+            # These were made with the launch command and the template at hand, which such a report did not keep.
+            return _result([finding.restated(caller.door) for finding in report.findings], [], report.id)
+        await anyio.to_thread.run_sync(_add_report, inquiry, report)
     if has_server:
-        settled = await settle(settled.case, caller, arguments.url, arguments.backend)
-    findings = diagnose(settled.case.observations, settled.case.situation, settled.case.sightings)
-    return _result(findings, settled.checked, settled.report_id or arguments.report_id)
+        target = await anyio.to_thread.run_sync(resolve_target, caller, arguments.url, arguments.backend)
+        try:
+            await _ask_the_server(inquiry, caller, target, request, arguments.model)
+        except Unreachable as error:
+            inquiry.checked.append(f"Nothing could be checked. {error}")
+            # An address that is down now explains the failure only if nothing else does.
+            if _is_unexplained(inquiry, pasted.account):
+                inquiry.add(Stack(), Judgement("unreachable", [Observation(Symptom.UNREACHABLE, error.problem)]))
+    diagnosis = diagnose(inquiry.stack, join_judgements(inquiry.judgements), pasted.account)
+    return _result(findings_of(diagnosis, caller.door), inquiry.checked, inquiry.report_id)
 
 
-async def _with_model_files(case: Case, model: str | None, caller: Caller) -> Case:
+async def _with_model_files(stack: Stack, model: str | None) -> Stack:
     """A model's own template says more than its name. Only the argument can name a file, and never the evidence."""
     with contextlib.suppress(RooflineError, ValueError):
         if model and os.access(model, os.R_OK):
-            return case.knowing(Situation(detection=await detect(model, caller.policy)))
-    return case
+            return replace(stack, detection=await detect(model))
+    return stack
 
 
-def _with_report(case: Case, report: Report) -> Case:
-    model = case.situation.model or report.facts.model_source or report.facts.model
-    reported = Situation(
-        engine=report.facts.engine,
-        engine_version=report.facts.version,
+def _add_report(inquiry: _Inquiry, report: Report) -> None:
+    inquiry.report_id = report.id
+    if recording := report.recording():
+        inquiry.add(recording.engine_stack, judge(recording))
+        return
+    facts = report.facts
+    model = inquiry.stack.model or facts.model_source or facts.model
+    stack = Stack(
+        engine=facts.engine,
+        engine_version=facts.version,
         model=model,
-        facts=report.facts,
-        detection=case.situation.detection or (detect_name(model) if model else None),
+        facts=facts,
         client=report.client,
         proxy=report.proxy,
     )
-    return with_smoke_report(case.knowing(reported), report)
+    detection = inquiry.stack.detection or detect_name(model or "")
+    inquiry.add(
+        replace(stack, detection=detection), Judgement(report.verdict, report.observations, report.circumstances)
+    )
+
+
+async def _ask_the_server(
+    inquiry: _Inquiry, caller: Caller, target: Target, request: Request | None, model: str | None
+) -> None:
+    """Replay the pasted request, and if that shows no fault run the smoke test."""
+    async with connected(caller, target, wishes=[model, request.model if request else None]) as connection:
+        facts = connection.server.facts
+        if model and len(facts.served_models) > 1 and not facts.listed_name(model):
+            inquiry.checked.append(
+                f"The server does not list `{excerpt(model, 80)}`, so `{excerpt(facts.model or '', 80)}` was tested."
+            )
+        if request:
+            await caller.progress(0, None, "Replaying the request")
+            recording, done = await replay(request, connection)
+            inquiry.add(recording.stack, judgement := judge(recording))
+            fault = next((seen.detail for seen in judgement.observations if seen.is_fault), "Both replies were valid.")
+            inquiry.checked.append(f"{done} {fault}")
+            if judgement.verdict == "fail":
+                return
+        client = inquiry.stack.client if inquiry.stack.client in known_clients() else None
+        smoked = await smoke(caller, connection, SmokeOptions(client=client))
+    inquiry.add(smoked.diagnosis.stack, smoked.judgement)
+    inquiry.checked.append(f"Ran the smoke test. {smoked.result.summary}")
+    inquiry.report_id = smoked.result.report_id or inquiry.report_id
+
+
+def _is_unexplained(inquiry: _Inquiry, account: Account | None) -> bool:
+    evidence = gather_evidence(inquiry.stack, join_judgements(inquiry.judgements), account)
+    return not evidence.sightings and evidence.facts.keys().isdisjoint(Symptom)
 
 
 def _result(findings: list[Finding], checked: list[str], report_id: str | None) -> Result:

@@ -1,28 +1,29 @@
 """Choose the tool and reasoning parsers for a model and engine release, before a restart. With `prove`, the engine's
 own parser code first reads sample calls from the model's template; no GPU is used."""
 
+import contextlib
 import shlex
-from dataclasses import dataclass
+from dataclasses import replace
 
 import anyio.to_thread
 from pydantic import BaseModel, Field
 
+from roofline_mcp.backend.caller import Caller
+from roofline_mcp.backend.connection import connected, detect_model, stack_while_down
+from roofline_mcp.backend.target import Target, resolve_target
 from roofline_mcp.catalog.engines import python_engines
-from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.engines.server import Server
 from roofline_mcp.errors import Unreachable
-from roofline_mcp.models.detect import detect, is_address
+from roofline_mcp.fix.fix import Fix
+from roofline_mcp.fix.proving import recommend_for_release
+from roofline_mcp.models.detect import is_address
 from roofline_mcp.models.detection import Detection
-from roofline_mcp.operations.advice import Advice, advise
-from roofline_mcp.operations.base import Caller, ToolArguments, ToolResult
-from roofline_mcp.operations.engine_release import default_engine
-from roofline_mcp.operations.target import Target, inspect, planned_command, resolve_target
+from roofline_mcp.operations.base import ToolArguments, ToolResult
 from roofline_mcp.proof.prove import Proof, Status
-from roofline_mcp.proof.readers import Pair
 from roofline_mcp.proof.trials import Trial
+from roofline_mcp.recording.stack import Stack
 from roofline_mcp.text import excerpt
 from roofline_mcp.vocabulary import KINDS, Basis, Engine, Kind
-from roofline_mcp.wire.client import Http
 
 _MOST_OF_A_KIND = 4
 _LONGEST_SAMPLE = 400
@@ -69,117 +70,96 @@ class Result(ToolResult):
         return 2 if self.confidence == "unknown" else 0
 
 
-@dataclass(frozen=True)
-class _Backend:
-    """What a backend tells, which is less when it is down."""
-
-    target: Target | None = None
-    server: Server | None = None
-    command: EngineCommand | None = None
-
-
 async def run(arguments: Arguments, caller: Caller) -> Result:
-    """Raises:
-    RooflineError: the model or the backend cannot be found, or is not allowed.
+    """Recommend for the engine and release that are named, else for the backend's, else for this machine's.
+
+    Raises:
+        RooflineError: the model or the backend cannot be found, or is not allowed.
     """
     url = arguments.model if is_address(arguments.model) else None
     if not (url or arguments.backend):
-        return await _answer(arguments, caller, _Backend())
+        return await _answer(arguments, caller, Stack())
     target = await anyio.to_thread.run_sync(resolve_target, caller, url, arguments.backend)
-    async with Http(target.endpoint) as http:
+    async with contextlib.AsyncExitStack() as opened:
         try:
-            inspected = await inspect(target, http, caller)
+            connection = await opened.enter_async_context(connected(caller, target))
         except Unreachable:
             # People choose parsers for a backend that has not been started yet.
             if url:
                 raise
-            command = target.process.command if target.process else planned_command(target, caller)
-            return await _answer(arguments, caller, _Backend(target, None, command))
-        served = inspected.detection if url else None
-        return await _answer(arguments, caller, _Backend(target, inspected.server, inspected.command), served)
+            return await _answer(arguments, caller, stack_while_down(caller, target), target)
+        stack = connection.stack if url else replace(connection.stack, detection=None)
+        return await _answer(arguments, caller, stack, target, connection.server)
 
 
-async def _answer(arguments: Arguments, caller: Caller, backend: _Backend, served: Detection | None = None) -> Result:
-    command = backend.command
+async def _answer(
+    arguments: Arguments, caller: Caller, stack: Stack, target: Target | None = None, server: Server | None = None
+) -> Result:
+    command = stack.command
     # The backend's template says nothing of another model that it may be about to serve.
     template = command.chat_template if command and command.model == arguments.model else None
-    detection = served or await detect(arguments.model, caller.policy, chat_template=template)
-    its_engine, its_version = _release_of(backend)
-    engine = arguments.engine or its_engine or await anyio.to_thread.run_sync(default_engine, caller) or "vllm"
-    if its_engine not in (None, engine):
-        backend, its_version = _Backend(), None
-    version = arguments.engine_version or its_version
-    advice = await advise(caller, detection, engine, version, backend.target, arguments.prove, backend.server)
-    return _result(detection, advice)
-
-
-def _release_of(backend: _Backend) -> tuple[Engine | None, str | None]:
-    if backend.server and backend.server.facts.engine:
-        return backend.server.facts.engine, backend.server.facts.version
-    return (backend.command.engine, backend.command.version) if backend.command else (None, None)
-
-
-def _result(detection: Detection, advice: Advice) -> Result:
-    chosen, proof = advice.recommendation, advice.proof
+    detection = stack.detection or await detect_model(caller, arguments.model, template)
+    if arguments.engine and stack.engine not in (None, arguments.engine):
+        stack, target, server = Stack(), None, None
+    stack = stack.corrected_by(Stack(engine=arguments.engine, engine_version=arguments.engine_version))
+    fix = await recommend_for_release(caller, detection, stack, target, server, prove=arguments.prove)
     return Result(
-        summary=_summary(detection, advice),
-        next_step=_next_step(detection, advice),
-        engine=advice.registry.engine,
-        engine_version=advice.registry.version,
-        tool_parser=chosen.tool_parser,
-        reasoning_parser=chosen.reasoning_parser,
-        flags=chosen.flags,
-        confidence=chosen.confidence,
-        why=chosen.why,
-        needs=list(chosen.needs),
-        alternatives=[alternative for kind in KINDS for alternative in _alternatives(advice, kind)],
-        proof=_proof_report(proof) if proof else None,
-        warnings=list(chosen.warnings),
+        summary=_summary(detection, fix),
+        next_step=fix.needs[0] if fix.needs else caller.door.say(_next_step(detection, fix)),
+        engine=fix.engine,
+        engine_version=fix.registry.version,
+        tool_parser=fix.parser("tool"),
+        reasoning_parser=fix.parser("reasoning"),
+        flags=fix.flags,
+        confidence=fix.confidence,
+        why=fix.why,
+        needs=list(fix.needs),
+        alternatives=[alternative for kind in KINDS for alternative in _alternatives(fix, kind)],
+        proof=_proof_report(fix.proof) if fix.proof else None,
+        warnings=list(fix.warnings),
     )
 
 
-def _summary(detection: Detection, advice: Advice) -> str:
-    chosen, subject = advice.recommendation, f"{detection.model} on {advice.registry.title}"
-    if chosen.flags:
-        lacking = "; it gets no tool parser" if advice.registry.tool_parsers and not chosen.tool_parser else ""
-        return f"For {subject}, use `{shlex.join(chosen.flags)}` ({chosen.confidence}){lacking}."
-    if chosen.confidence == "unknown":
+def _summary(detection: Detection, fix: Fix) -> str:
+    subject = f"{detection.model} on {fix.registry.title}"
+    if fix.flags:
+        lacking = "; it gets no tool parser" if fix.registry.tool_parsers and not fix.parser("tool") else ""
+        return f"For {subject}, use `{shlex.join(fix.flags)}` ({fix.confidence}){lacking}."
+    if fix.confidence == "unknown":
         return f"No parser is known for {subject}."
-    return f"For {subject}, set no parser flag ({chosen.confidence})."
+    return f"For {subject}, set no parser flag ({fix.confidence})."
 
 
-def _next_step(detection: Detection, advice: Advice) -> str:
-    chosen, proof = advice.recommendation, advice.proof
-    can_prove = proof is None and advice.registry.engine in python_engines()
-    if chosen.needs:
-        return chosen.needs[0]
-    if proof and proof.status == "refuted":
-        return "Do not count on these flags: see `proof`, then try a later `engine_version` or the other engine."
-    if chosen.confidence == "unknown":
+def _next_step(detection: Detection, fix: Fix) -> str:
+    can_prove = fix.proof is None and fix.engine in python_engines()
+    if fix.is_refuted:
+        return "Do not count on these flags: see `proof`, then try a later {option:engine_version} or the other engine."
+    if fix.confidence == "unknown":
         return _way_to_know(detection, can_prove)
-    if not chosen.flags:
-        return "Check the running server with run_smoke."
-    first = "Set `prove` to test this before a restart, then call" if can_prove else "Call"
-    if proof and proof.status == "partial":
-        first = "Read `warnings`, then call"
-    return f"{first} render_launch_flags to put the flags into the launch definition."
+    if not fix.flags:
+        return "{Call:run_smoke} to check the running server."
+    purpose = "to put the flags into the launch definition."
+    if can_prove:
+        return "Set {option:prove} to test this before a restart, then {call:render_launch_flags} " + purpose
+    if fix.proof and fix.proof.status == "partial":
+        return "Read `warnings`, then {call:render_launch_flags} " + purpose
+    return "{Call:render_launch_flags} " + purpose
 
 
 def _way_to_know(detection: Detection, can_prove: bool) -> str:
     if detection.source == "name":
         return "Give `model` as the model's folder, template file or Hugging Face id."
     if can_prove and detection.template and detection.keeps_calls:
-        return "Set `prove` to try every parser that the engine has."
-    return "Once the server runs, call diagnose_backend: it looks at what the model really writes."
+        return "Set {option:prove} to try every parser that the engine has."
+    return "Once the server runs, {call:diagnose_backend}: it looks at what the model really writes."
 
 
-def _alternatives(advice: Advice, kind: Kind) -> list[str]:
+def _alternatives(fix: Fix, kind: Kind) -> list[str]:
     """The catalog's other names; after a proof, the other parsers that read every sample."""
-    chosen = advice.recommendation
-    names = chosen.tool_candidates if kind == "tool" else chosen.reasoning_candidates
-    if trials := _tried(advice.proof, kind):
+    names = fix.candidates[kind]
+    if trials := _tried(fix.proof, kind):
         names = tuple(trial.parser for trial in trials if trial.passes)
-    others = [name for name in names if name != Pair(chosen.tool_parser, chosen.reasoning_parser).name(kind)]
+    others = [name for name in names if name != fix.parser(kind)]
     return [f"{kind} parser `{name}`" for name in others[:_MOST_OF_A_KIND]]
 
 

@@ -6,6 +6,9 @@ import anyio.to_thread
 from pydantic import Field
 
 from roofline_mcp import urls
+from roofline_mcp.backend.caller import Caller
+from roofline_mcp.backend.connection import connected
+from roofline_mcp.backend.target import Target, resolve_target
 from roofline_mcp.catalog.clients import KnownClient, known_client
 from roofline_mcp.clients import litellm, ssh
 from roofline_mcp.clients.documents import SettingsFile
@@ -17,11 +20,9 @@ from roofline_mcp.clients.thinking import thinking_for
 from roofline_mcp.engines.server import ServerFacts
 from roofline_mcp.errors import BadInput, Unauthorized, Unreachable
 from roofline_mcp.models.detection import Detection
-from roofline_mcp.operations.base import Caller, ToolArguments, ToolResult
-from roofline_mcp.operations.target import Target, inspect, resolve_target
+from roofline_mcp.operations.base import ToolArguments, ToolResult
 from roofline_mcp.text import excerpt, printable
 from roofline_mcp.vocabulary import Client
-from roofline_mcp.wire.client import Http
 
 _DEFAULT_KEY_VARIABLE = "INFER_API_KEY"
 # Claude Code's settings repeat the name six times, and a result stays under 8 KB.
@@ -51,7 +52,7 @@ async def run(arguments: Arguments, caller: Caller) -> Result:
     client = known_client(arguments.client)
     target = await anyio.to_thread.run_sync(resolve_target, caller, arguments.url, arguments.backend)
     facts, detection, route, warnings = await _look(target, client, arguments.model, caller)
-    fit = Fit(client, facts, route, arguments.model, arguments.context, arguments.proxy)
+    fit = Fit(client, facts, route, arguments.model, arguments.context, arguments.proxy, caller.door)
     thinking = thinking_for("chat" if fit.uses_proxy else client.api, facts, detection, wanted=arguments.thinking)
     setup = replace(_setup(fit, target, arguments.ssh, caller), request_fields=thinking.request_fields)
     settings = litellm.behind_proxy(client, setup) if fit.uses_proxy else settings_for(client, setup)
@@ -71,10 +72,9 @@ async def _look(
 ) -> tuple[ServerFacts, Detection | None, RouteState, list[str]]:
     """What the server says, and warnings. Given the model's name, settings can be made while it is down."""
     try:
-        async with Http(target.endpoint) as http:
-            inspected = await inspect(target, http, caller, model)
-            facts = inspected.server.facts
-            return facts, inspected.detection, await route_state(http, client.api, facts.model or ""), []
+        async with connected(caller, target, model) as connection:
+            http, facts = connection.server.http, connection.server.facts
+            return facts, connection.stack.detection, await route_state(http, client.api, facts.model or ""), []
     except Unreachable as error:
         if model is None:
             raise type(error)(error.problem, f"{error.next_step} Or give `model`, for unchecked settings.") from None
@@ -114,6 +114,6 @@ def _next_step(fit: Fit, setup: Setup, settings: Settings, destination: str | No
     if settings.env:
         steps.append("Export the variables in the shell that starts the client.")
     # Behind a proxy, the engine only ever sees plain chat requests.
-    check = "run_smoke" if fit.uses_proxy else f"run_smoke for the client `{fit.client.name}`"
+    check = fit.door.tool("run_smoke") + ("" if fit.uses_proxy else f" for the client `{fit.client.name}`")
     steps.append(f"Check the backend with {check}. The guide is roofline://clients/{fit.client.name} (--guide).")
     return " ".join(steps)

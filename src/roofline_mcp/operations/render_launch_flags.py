@@ -2,28 +2,29 @@
 Writes nothing. For a managed backend, also gives a restart plan."""
 
 import shlex
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import anyio.to_thread
 from pydantic import BaseModel, Field
 
-from roofline_mcp.catalog.engines import known_engine, title_of
+from roofline_mcp.backend.caller import Caller
+from roofline_mcp.backend.target import Target, launch_of, resolve_target
+from roofline_mcp.catalog.engines import known_engine
+from roofline_mcp.doors import Door
 from roofline_mcp.engines.arguments import EngineCommand
-from roofline_mcp.engines.flags import ParserSettings, flags_for
-from roofline_mcp.errors import BadInput, RooflineError
+from roofline_mcp.engines.flags import flags_for, model_flag
+from roofline_mcp.engines.programs import engine_of_model_file
+from roofline_mcp.errors import BadInput
+from roofline_mcp.fix.fix import Fix
+from roofline_mcp.fix.for_launch import fix_for_launch
 from roofline_mcp.launch.definition import Launch, read_launch, read_pasted
-from roofline_mcp.launch.edit import CannotEdit, edit_launch
-from roofline_mcp.launch.review import review, unknown_names
-from roofline_mcp.operations.base import Caller, ToolArguments, ToolResult
-from roofline_mcp.operations.launch_settings import Choice, Request, choose_settings
-from roofline_mcp.operations.target import Target, resolve_target
-from roofline_mcp.redaction import REDACTED, redact
-from roofline_mcp.text import excerpt, printable, shorten
-from roofline_mcp.vocabulary import Engine
+from roofline_mcp.launch.review import unknown_names
+from roofline_mcp.operations.base import ToolArguments, ToolResult
+from roofline_mcp.recording.stack import Stack
+from roofline_mcp.restart.proposal import FETCH_TEMPLATE, Proposal, propose
+from roofline_mcp.text import excerpt
+from roofline_mcp.vocabulary import KINDS, Engine
 
-_LONGEST_COMMAND = 2500
-FETCH_TEMPLATE = "Get the template that `warnings` names, then call render_launch_flags with `chat_template`."
 _MOST_WARNINGS = 10
 
 
@@ -61,67 +62,37 @@ class Result(ToolResult):
         return 0 if self.settled else 2
 
 
-@dataclass(frozen=True)
-class Fix:
-    flags: list[str]
-    # The whole command with the flags in it.
-    command: str | None = None
-    current: Current | None = None
-    diff: str = ""
-    plan_id: str | None = None
-    warnings: tuple[str, ...] = ()
-    changes_command: bool = False
-    refusal: CannotEdit | None = None
-
-
 async def run(arguments: Arguments, caller: Caller) -> Result:
-    """Raises:
-    RooflineError: the definition or the model cannot be read or is not allowed, or the engine lacks an override.
+    """Give the flags, and the change that puts them into the launch.
+
+    Raises:
+        RooflineError: the definition or the model cannot be read or is not allowed, or the engine lacks an override.
     """
     target, launch = await anyio.to_thread.run_sync(_find_launch, arguments, caller)
-    request = Request(**arguments.model_dump(exclude={"command", "file", "service", "backend"}))
-    choice = await choose_settings(request, caller, launch, target)
+    asked = Stack(engine=arguments.engine, engine_version=arguments.engine_version, model=arguments.model)
+    typed = zip(KINDS, (arguments.tool_parser, arguments.reasoning_parser), strict=True)
+    parsers = {kind: name.strip() for kind, name in typed if name and name.strip()}
+    fix = await fix_for_launch(caller, launch, target, asked, parsers, arguments.chat_template)
+    flags = flags_for(fix.engine, fix.settings)
     if launch:
-        # A restart without the template would be wasted, so none is planned.
-        target = target and replace(target, backend=None) if choice.awaits_template else target
-        fix = await anyio.to_thread.run_sync(_edit, caller, target, launch, choice.settings, choice.proof)
-        stale_names = list(unknown_names(launch.command, choice.registry))
+        proposal = await anyio.to_thread.run_sync(propose, caller, target, launch, fix)
     else:
-        flags, stale_names = flags_for(choice.registry.engine, choice.settings), []
-        fix = Fix(flags, _fresh_command(choice.registry.engine, arguments.model, flags))
-    summary, next_step = _outcome(fix, launch, choice)
+        proposal = Proposal(_fresh_command(fix.engine, arguments.model, flags))
+    stale_names = unknown_names(launch.command, fix.registry) if launch else ()
+    takes_no_flags = known_engine(fix.engine).parsers.chosen == "built_in"
+    is_known = bool(parsers or fix.flags) or fix.confidence != "unknown" or takes_no_flags
+    summary, next_step = _outcome(fix, proposal, launch, caller.door, is_known=is_known)
     return Result(
         summary=summary,
         next_step=next_step,
-        flags=fix.flags,
-        command=fix.command,
-        current=fix.current,
-        diff=fix.diff,
-        plan_id=fix.plan_id,
-        warnings=list(dict.fromkeys((*fix.warnings, *stale_names, *choice.warnings)))[:_MOST_WARNINGS],
-        settled=choice.is_known and not fix.refusal,
+        flags=flags,
+        command=proposal.command,
+        current=_current(launch.command) if launch else None,
+        diff=proposal.diff,
+        plan_id=proposal.plan_id,
+        warnings=list(dict.fromkeys((*proposal.warnings, *stale_names, *fix.warnings)))[:_MOST_WARNINGS],
+        settled=is_known and not proposal.refusal,
     )
-
-
-async def plan_fix(caller: Caller, target: Target, settings: ParserSettings, *, engine: Engine, proof: str = "") -> Fix:
-    """The settings as a change to the backend's launch definition. Whatever stands in the way becomes a warning."""
-    flags = flags_for(engine, settings)
-    try:
-        launch = await anyio.to_thread.run_sync(_launch_of, target, caller)
-    except RooflineError as error:
-        return Fix(flags, warnings=(str(error),))
-    if launch is None:
-        return Fix(flags)
-    if launch.command.engine != engine:
-        its_own = title_of(launch.command.engine)
-        return Fix(flags, warnings=(f"The launch file starts {its_own}, but {title_of(engine)} answers.",))
-    fix = await anyio.to_thread.run_sync(_edit, caller, target, launch, settings, proof)
-    if launch.path and not (fix.changes_command or fix.refusal):
-        stale = (
-            "The launch file already has these flags: the engine has not been restarted since, or starts from another."
-        )
-        return replace(fix, warnings=(stale, *fix.warnings))
-    return fix
 
 
 def _find_launch(arguments: Arguments, caller: Caller) -> tuple[Target | None, Launch | None]:
@@ -138,35 +109,7 @@ def _find_launch(arguments: Arguments, caller: Caller) -> tuple[Target | None, L
     if not (arguments.backend or caller.config.backends):
         raise BadInput("There is nothing to render flags for.", "Give `model`, or the launch as `command` or `file`.")
     target = resolve_target(caller, backend=arguments.backend)
-    return target, _launch_of(target, caller)
-
-
-def _launch_of(target: Target, caller: Caller) -> Launch | None:
-    if target.backend and target.backend.launch_file:
-        return read_launch(target.backend.launch_file, target.backend.service, caller.policy)
-    return read_pasted(shlex.join(target.process.argv), None, None) if target.process else None
-
-
-def _edit(caller: Caller, target: Target | None, launch: Launch, settings: ParserSettings, proof: str) -> Fix:
-    flags, current = flags_for(launch.command.engine, settings), _current(launch.command)
-    try:
-        edit = edit_launch(launch, settings)
-    except CannotEdit as refusal:
-        return Fix(flags, None, current, warnings=(str(refusal), *launch.warnings, *review(launch)), refusal=refusal)
-    warnings = [*edit.warnings, *launch.warnings, *review(edit.after)]
-    command, plan_id = _command_of(edit.after), None
-    if launch.path is None and REDACTED in command:
-        warnings.append(f"`command` has {REDACTED} in place of a key: put yours back.")
-    if edit.changes and target and target.backend and target.backend.manager:
-        from roofline_mcp.restart.plan import create_plan
-
-        try:
-            plan_id = create_plan(caller.store, target.backend, launch, edit, proof)
-        except RooflineError as error:
-            warnings.append(f"No restart plan was made. {error}")
-    # A running process's command line is no file that a diff could be applied to.
-    diff = "" if target and launch.path is None else edit.diff
-    return Fix(flags, command, current, diff, plan_id, tuple(warnings), bool(edit.diff))
+    return target, launch_of(target, caller)
 
 
 def _current(command: EngineCommand) -> Current:
@@ -176,50 +119,39 @@ def _current(command: EngineCommand) -> Current:
     return Current(engine=command.engine, model=model, tool_parser=tool_parser, reasoning_parser=reasoning_parser)
 
 
-def _command_of(launch: Launch) -> str:
-    """Pasted text comes back whole, to be pasted again. A file gives the command that it comes down to."""
-    if launch.path is None:
-        return printable(redact(launch.sources.open(None).text.strip()))
-    invocation = launch.started.invocation
-    words = [word.value for word in (*invocation.wrapper, *invocation.words)]
-    spelled = " ".join(word.text if word.unknowns else shlex.quote(word.text) for word in words).removeprefix("exec ")
-    return shorten(printable(redact(spelled)), _LONGEST_COMMAND)
-
-
 def _fresh_command(engine: Engine, model: str | None, flags: list[str]) -> str | None:
-    option = known_engine(engine).options.get("model")
-    if option is None:
+    if "model" not in known_engine(engine).options:
         return None
     # An address, a template or a config describes a model, but an engine cannot load it.
-    is_loadable = model and "://" not in model and not model.endswith((".json", ".jinja"))
-    name = model if model and is_loadable else "MODEL"
-    flag = "--hf-repo" if engine == "llamacpp" and is_loadable and not name.endswith(".gguf") else option.flag
-    return shlex.join([*known_engine(engine).command.start, *([] if engine == "vllm" else [flag]), name, *flags])
+    name = model if model and "://" not in model and not model.endswith((".json", ".jinja")) else None
+    flag = model_flag(engine, is_repository=bool(name and not engine_of_model_file(name)))
+    return shlex.join([*known_engine(engine).command.start, *flag, name or "MODEL", *flags])
 
 
-def _outcome(fix: Fix, launch: Launch | None, choice: Choice) -> tuple[str, str]:
-    release = choice.registry.title
-    flags = f"`{shlex.join(fix.flags)}`" if fix.flags else "no parser flag"
-    if fix.refusal:
-        return f"{fix.refusal.problem} There is no diff.", fix.refusal.next_step
-    if choice.registry.engine == "ollama":
-        return "Ollama takes no parser flags: a model's Modelfile decides.", "See `warnings`, then call run_smoke."
-    if not choice.is_known and not fix.changes_command:
-        return (
-            f"No parser is known for this model on {release}, so nothing changes.",
-            "Give `model` as the model's folder or template file, or name `tool_parser`.",
-        )
-    if choice.awaits_template:
-        return f"On {release} this model needs {flags} and another template.", FETCH_TEMPLATE
+def _outcome(fix: Fix, proposal: Proposal, launch: Launch | None, door: Door, *, is_known: bool) -> tuple[str, str]:
+    release, words = fix.registry.title, flags_for(fix.engine, fix.settings)
+    flags = f"`{shlex.join(words)}`" if words else "no parser flag"
+    if proposal.refusal:
+        return f"{proposal.refusal.problem} There is no diff.", proposal.refusal.next_step
+    if no_flags := known_engine(fix.engine).parsers.advice.get("no_flags"):
+        return no_flags, door.say("See `warnings`, then {call:run_smoke}.")
+    if not is_known and not proposal.changes_command:
+        next_step = door.say("Give `model` as the model's folder or template file, or name {option:tool_parser}.")
+        return f"No parser is known for this model on {release}, so nothing changes.", next_step
+    if fix.replacement_template:
+        return f"On {release} this model needs {flags} and another template.", door.say(FETCH_TEMPLATE)
     if launch is None:
-        return f"Start {release} with {flags}.", "Give `command` or `file` to have the flags put in, or call run_smoke."
-    if not fix.changes_command:
-        return f"The launch already has what {release} needs: {flags}.", "Check the running server with run_smoke."
-    if fix.plan_id:
-        next_step = f"Show the person `diff`, then call restart_backend with plan_id {fix.plan_id}."
+        next_step = door.say("Give {option:command} or {option:file} to have the flags put in, or {call:run_smoke}.")
+        return f"Start {release} with {flags}.", next_step
+    if not proposal.changes_command:
+        return f"The launch already has what {release} needs: {flags}.", door.say(
+            "{Call:run_smoke} to check the running server."
+        )
+    if proposal.plan_id:
+        next_step = f"Show the person `diff`, then {door.restart(proposal.plan_id)}."
     elif launch.path:
         root = "" if launch.path.is_relative_to(Path.cwd()) else " -d /"
-        next_step = f"Apply `diff` (patch -p1{root}) and restart the engine, then call run_smoke."
+        next_step = f"Apply `diff` (patch -p1{root}) and restart the engine, then {door.call('run_smoke')}."
     else:
-        next_step = "Restart the engine with `command`, then call run_smoke."
+        next_step = door.say("Restart the engine with `command`, then {call:run_smoke}.")
     return f"The change gives {release} {flags}. Nothing has been written.", next_step

@@ -1,4 +1,4 @@
-"""Apply a plan from diagnose_backend or render_launch_flags: edit the launch file, restart, verify, and roll back
+"""Apply a plan that a diagnosis or a change of flags gave: edit the launch file, restart, verify, and roll back
 if worse. A person must approve. The backend is down for minutes; call again with the same plan_id to keep waiting."""
 
 from typing import Literal
@@ -7,10 +7,12 @@ import anyio
 from pydantic import Field
 
 from roofline_mcp import urls
+from roofline_mcp.backend.caller import Caller
 from roofline_mcp.config import Config
-from roofline_mcp.diagnosis.finding import Finding
+from roofline_mcp.doors import Door
 from roofline_mcp.errors import Refused, RooflineError
-from roofline_mcp.operations.base import Caller, ToolArguments, ToolResult
+from roofline_mcp.operations.base import ToolArguments, ToolResult
+from roofline_mcp.recording.finding import Finding
 from roofline_mcp.restart import approval, audit, control, edits, readiness
 from roofline_mcp.restart.managers import logs
 from roofline_mcp.restart.managers.known import manager_for
@@ -22,7 +24,7 @@ Status = Literal["needs_approval", "declined", "stale", "running", "verified", "
 _JOB_MODULE = "roofline_mcp.operations.restart_job"
 _LOG_BYTES_SHOWN = 2000
 _MOST_FINDINGS = 2
-_PLAN_AGAIN = "Call diagnose_backend or render_launch_flags with `backend` for a new plan."
+_PLAN_AGAIN = "{Call:diagnose_backend} or {tool:render_launch_flags} with {option:backend} for a new plan."
 
 
 class Arguments(ToolArguments):
@@ -56,7 +58,7 @@ async def run(arguments: Arguments, caller: Caller) -> Result:
     if journal and journal.change_stands and (path := edits.first_superseded(plan.changes)):
         # Its old result would say that a change is live which has since been undone or replaced.
         detail = f"The plan has been used, and ended `{journal.outcome}`. {path} has changed again since."
-        return _unchanged(plan, "stale", "The plan is stale", detail, _PLAN_AGAIN)
+        return _unchanged(plan, "stale", "The plan is stale", detail, caller.door.say(_PLAN_AGAIN))
     if not journal:
         refusal: Result | RooflineError | None
         try:
@@ -66,7 +68,7 @@ async def run(arguments: Arguments, caller: Caller) -> Result:
         # Another call may have started this very plan meanwhile, which is then what stood in the way.
         if refusal and not Journal.find(caller.store, plan.plan_id):
             return _refuse(plan, refusal, caller)
-    return _result(plan, await _follow(plan, caller, arguments.wait_s))
+    return _result(plan, await _follow(plan, caller, arguments.wait_s), caller.door)
 
 
 async def _pass_gate(plan: Plan, caller: Caller) -> Result | None:
@@ -100,13 +102,13 @@ def _refuse(plan: Plan, refusal: Result | RooflineError, caller: Caller) -> Resu
 
 async def _stale(plan: Plan, caller: Caller) -> Result | None:
     reason = await anyio.to_thread.run_sync(why_stale, plan, caller.config, caller.policy)
-    return _unchanged(plan, "stale", "The plan is stale", reason, _PLAN_AGAIN) if reason else None
+    return _unchanged(plan, "stale", "The plan is stale", reason, caller.door.say(_PLAN_AGAIN)) if reason else None
 
 
 async def _check_ready(plan: Plan, caller: Caller) -> None:
     edits.check_writable(plan.changes)
     endpoint = caller.policy.endpoint(plan.backend.url)
-    answer = await readiness.probe(endpoint)
+    answer = await readiness.probe(caller.connect(endpoint))
     if answer == "wants_key":
         raise Refused(
             f"{endpoint.url} wants {'another' if endpoint.api_key else 'an'} API key, so no restart could be verified.",
@@ -168,18 +170,18 @@ def _unchanged(plan: Plan, status: Status, summary: str, detail: str, next_step:
     )
 
 
-def _result(plan: Plan, journal: Journal) -> Result:
+def _result(plan: Plan, journal: Journal, door: Door) -> Result:
     summary, next_step = _wording(plan, journal)
     health = journal.changed_health if journal.change_stands else journal.restored_health
     return Result(
         summary=summary,
-        next_step=next_step,
+        next_step=door.say(next_step),
         status=journal.outcome or "running",
         detail=journal.detail or f"{control.doing(journal)}.",
         plan_id=plan.plan_id,
         verdict=health and health.verdict,
         report_id=health and health.report_id,
-        findings=[Finding.model_validate(finding) for finding in journal.findings[:_MOST_FINDINGS]],
+        findings=[finding.restated(door) for finding in journal.findings[:_MOST_FINDINGS]],
         log_tail=logs.telling_part(journal.log_tail, _LOG_BYTES_SHOWN),
     )
 
@@ -201,5 +203,5 @@ def _wording(plan: Plan, journal: Journal) -> tuple[str, str]:
         return f"{name} was restarted with the change, and tool calling works.", "Nothing more is needed."
     return (
         f"{name} was restarted with the change, but the smoke test's verdict is `{verdict}`.",
-        "Call diagnose_backend for what is left, or restart_backend with `undo` to take the change back.",
+        "{Call:diagnose_backend} for what is left, or {tool:restart_backend} with {option:undo} to take it back.",
     )

@@ -8,11 +8,12 @@ from typing import Any
 
 import anyio
 
+from roofline_mcp.backend.caller import Caller
 from roofline_mcp.config import Config
 from roofline_mcp.errors import Unreachable
 from roofline_mcp.operations import dispatch
-from roofline_mcp.operations.base import Caller
 from roofline_mcp.policy import Policy
+from roofline_mcp.recording.finding import Finding
 from roofline_mcp.restart.job import Job
 from roofline_mcp.restart.records import Health, Plan
 from roofline_mcp.state import Store
@@ -32,10 +33,10 @@ class ToolExaminer:
         checks = {check["name"]: check["status"] for check in result["checks"]}
         return Health.model_validate({**result, "checks": checks})
 
-    def explain(self, log_tail: str) -> list[dict[str, Any]]:
+    def explain(self, log_tail: str) -> list[Finding]:
         result = self._call("explain_failure", evidence=log_tail, command=shlex.join(self._plan.after.argv))
         # The engine's own last words say more than a weak guess beside them.
-        return [finding for finding in result["findings"] if finding["confidence"] != "low"]
+        return [Finding(**finding) for finding in result["findings"] if finding["confidence"] != "low"]
 
     def _call(self, tool: str, **arguments: str) -> dict[str, Any]:
         return anyio.run(dispatch.call_tool, tool, arguments, self._caller).fields

@@ -7,6 +7,7 @@ from typing import Any
 
 from roofline_mcp.catalog.location import RESOURCES
 from roofline_mcp.config import Config
+from roofline_mcp.doors import SUBCOMMANDS
 
 SCHEMAS = RESOURCES / "tools"
 
@@ -15,13 +16,16 @@ SCHEMAS = RESOURCES / "tools"
 class Tool:
     name: str
     title: str
-    subcommand: str
     # The argument that is positional on the command line.
     main_argument: str
     # Our own reports and plans aside, it changes nothing.
     read_only: bool = True
     # It may contact the Hugging Face hub, and not only allowed servers.
     open_world: bool = True
+
+    @property
+    def subcommand(self) -> str:
+        return SUBCOMMANDS[self.name]
 
     @functools.cached_property
     def schema(self) -> dict[str, Any]:
@@ -33,14 +37,14 @@ class Tool:
 TOOLS = {
     tool.name: tool
     for tool in (
-        Tool("diagnose_backend", "Diagnose a backend", "doctor", "url"),
-        Tool("detect_family", "Detect a model's call format", "detect", "model"),
-        Tool("recommend_parsers", "Recommend and prove parsers", "recommend", "model"),
-        Tool("render_launch_flags", "Render launch flags", "flags", "model"),
-        Tool("run_smoke", "Smoke-test tool calling", "smoke", "url"),
-        Tool("explain_failure", "Explain a failure", "explain", "evidence"),
-        Tool("render_client_config", "Render a client's settings", "client", "client"),
-        Tool("restart_backend", "Apply a plan and restart", "restart", "plan_id", read_only=False, open_world=False),
+        Tool("diagnose_backend", "Diagnose a backend", "url"),
+        Tool("detect_family", "Detect a model's call format", "model"),
+        Tool("recommend_parsers", "Recommend and prove parsers", "model"),
+        Tool("render_launch_flags", "Render launch flags", "model"),
+        Tool("run_smoke", "Smoke-test tool calling", "url"),
+        Tool("explain_failure", "Explain a failure", "evidence"),
+        Tool("render_client_config", "Render a client's settings", "client"),
+        Tool("restart_backend", "Apply a plan and restart", "plan_id", read_only=False, open_world=False),
     )
 }
 

@@ -76,6 +76,6 @@ def _locate(python: Path, environ: Mapping[str, str]) -> dict[str, dict[str, str
         # A `sitecustomize` may print before us.
         return dict(json.loads(ran.stdout.splitlines()[-1])["engines"])
     except (ValueError, LookupError, TypeError):
-        lines = ran.stderr.decode(errors="replace").strip().splitlines()
+        lines = files.decode_log(ran.stderr).strip().splitlines()
         said = f"; it said `{excerpt(lines[-1], 120)}`" if lines else ""
         raise BadInput(f"{python} is not a working Python 3.9 or later{said}.", _NEXT_STEP) from None

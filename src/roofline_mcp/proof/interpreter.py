@@ -12,6 +12,7 @@ import anyio
 from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
+from roofline_mcp import files
 from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.models.samples import Sample, Samples
 from roofline_mcp.proof.installed import Installation
@@ -77,7 +78,7 @@ class ChildReader:
 
     def _last_error(self) -> str:
         self._errors.seek(max(self._errors.seek(0, 2) - 2000, 0))
-        return excerpt((self._errors.read().decode(errors="replace").strip().splitlines() or ["no message"])[-1])
+        return excerpt((files.decode_log(self._errors.read()).strip().splitlines() or ["no message"])[-1])
 
 
 @contextlib.asynccontextmanager

@@ -66,7 +66,7 @@ def check_not_busy(store: Store, plan: Plan) -> None:
         if overlaps and other.plan_id != plan.plan_id:
             raise Refused(
                 f"The backend `{other.backend.name}` is being restarted for {other.plan_id}.",
-                f"Call restart_backend with plan_id {other.plan_id} to wait for it, then make a new plan.",
+                f"Ask for the restart of {other.plan_id} again to wait for it, then make a new plan.",
             )
 
 

@@ -1,5 +1,6 @@
-"""Comparing two smoke runs."""
+"""Whether a restart has made a backend worse."""
 
+from roofline_mcp.recording.compare import compare
 from roofline_mcp.restart.records import Health
 
 _MOST_NAMED = 5
@@ -11,9 +12,9 @@ def why_worse(now: Health, baseline: Health) -> str | None:
         return None
     if now.verdict == "unreachable":
         return "it does not serve the smoke test"
-    broken, mended = _broken(now, baseline), _mended(now, baseline)
-    if broken and len(broken) >= len(mended):
-        return f"these checks passed before and fail now: {_listed(broken)}"
+    changes = compare(baseline.checks, now.checks)
+    if changes.broken and len(changes.broken) >= len(changes.mended):
+        return f"these checks passed before and fail now: {_listed(changes.broken)}"
     if now.verdict == "fail" and baseline.verdict != "fail":
         return f"these checks fail now, where none did: {failing_checks(now)}"
     if now.verdict == "inconclusive" and baseline.verdict == "pass":
@@ -22,21 +23,12 @@ def why_worse(now: Health, baseline: Health) -> str | None:
 
 
 def is_better(now: Health, baseline: Health) -> bool:
-    return baseline.verdict == "unreachable" or len(_mended(now, baseline)) > len(_broken(now, baseline))
+    changes = compare(baseline.checks, now.checks)
+    return baseline.verdict == "unreachable" or len(changes.mended) > len(changes.broken)
 
 
 def failing_checks(health: Health) -> str:
     return _listed([name for name, status in health.checks.items() if status == "fail"])
-
-
-def _broken(now: Health, baseline: Health) -> list[str]:
-    return [name for name, status in now.checks.items() if status == "fail" and baseline.checks.get(name) == "pass"]
-
-
-def _mended(now: Health, baseline: Health) -> list[str]:
-    """A check is skipped when one that it builds on has failed."""
-    before = baseline.checks
-    return [name for name, status in now.checks.items() if status == "pass" and before.get(name) in ("fail", "skip")]
 
 
 def _listed(names: list[str]) -> str:

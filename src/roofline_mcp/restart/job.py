@@ -5,10 +5,11 @@ import os
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol
+from typing import Protocol
 
 from roofline_mcp.errors import RooflineError, StoreError
 from roofline_mcp.policy import Endpoint
+from roofline_mcp.recording.finding import Finding
 from roofline_mcp.restart import audit, edits, health, processes, readiness
 from roofline_mcp.restart.managers.known import manager_for
 from roofline_mcp.restart.plan import LIFETIME_S, changed_file
@@ -25,7 +26,7 @@ _NOT_SMOKED = Health(verdict="unreachable")
 class Examiner(Protocol):
     def smoke(self) -> Health: ...
 
-    def explain(self, log_tail: str) -> list[dict[str, Any]]: ...
+    def explain(self, log_tail: str) -> list[Finding]: ...
 
 
 class Job:

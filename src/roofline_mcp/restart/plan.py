@@ -34,7 +34,7 @@ def create_plan(store: Store, backend: Backend, launch: Launch, edit: LaunchEdit
     manager = manager_type(backend)
     service = manager.service_of(backend, launch)
     if not edit.changes:
-        raise BadInput("The launch already has these flags, so there is nothing to plan.", "Call run_smoke.")
+        raise BadInput("The launch already has these flags, so there is nothing to plan.", "Run the smoke test.")
     contents = {**launch.contents, **{change.path: change.old for change in edit.changes}}
     plan = Plan(
         plan_id=new_id("plan"),

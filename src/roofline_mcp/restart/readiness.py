@@ -22,9 +22,10 @@ _PROBE = Limits(total_s=10, stall_s=10)
 _NOT_READY = (0, 502, 503, 504)
 
 
-async def probe(endpoint: Endpoint) -> Answer:
+async def probe(http: Http) -> Answer:
+    """Whether the server takes requests. It closes the connection."""
     try:
-        async with Http(endpoint) as http:
+        async with http:
             reply = await http.exchange("GET", "/v1/models", limits=_PROBE)
             if reply.status in (401, 403):
                 return "wants_key"
@@ -38,7 +39,7 @@ async def probe(endpoint: Endpoint) -> Answer:
 
 
 def answers(endpoint: Endpoint) -> bool:
-    return anyio.run(probe, endpoint) != "not_ready"
+    return anyio.run(probe, Http(endpoint)) != "not_ready"
 
 
 def pause(waited_s: float) -> float:

@@ -1,6 +1,7 @@
 """The stored form of a plan and of its job's journal. Later releases must open these: add fields, never change one."""
 
 import hashlib
+import json
 import time
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
@@ -9,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from roofline_mcp.config import Backend
 from roofline_mcp.errors import StoreError
+from roofline_mcp.recording.finding import Finding
 from roofline_mcp.state import Store
 from roofline_mcp.vocabulary import CheckStatus, Verdict
 
@@ -108,8 +110,10 @@ class Plan(Record):
 
     def digest(self) -> str:
         """Binds an approval to all that the person saw, and to the bytes behind it."""
-        content = self.model_dump_json(exclude={"created_at", "expires_at"}, exclude_defaults=True)
-        return hashlib.sha256(content.encode()).hexdigest()
+        shown = self.model_dump(mode="json", exclude={"created_at", "expires_at"}, exclude_defaults=True)
+        # Pydantic's own JSON is the same, but cannot carry a launch file's bytes that are not UTF-8.
+        content = json.dumps(shown, separators=(",", ":"), ensure_ascii=False)
+        return hashlib.sha256(content.encode(errors="surrogatepass")).hexdigest()
 
 
 class Approval(Record):
@@ -127,7 +131,7 @@ class Health(_Stored):
     verdict: Verdict
     checks: dict[str, CheckStatus] = {}
     report_id: str | None = None
-    findings: list[dict[str, Any]] = []
+    findings: list[Finding] = []
 
 
 class ProcessId(_Stored):
@@ -168,7 +172,7 @@ class Journal(Record):
     # Why the change is being taken back.
     failure: str | None = None
     log_tail: str = ""
-    findings: list[dict[str, Any]] = []
+    findings: list[Finding] = []
     changed_health: Health | None = None
     restored_health: Health | None = None
     outcome: Outcome | None = None

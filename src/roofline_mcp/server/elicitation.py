@@ -4,9 +4,9 @@ import hashlib
 from typing import Any
 
 from mcp import MCPError, types
-from mcp.server.mcpserver import Context
+from mcp.server import ServerRequestContext
 
-from roofline_mcp.operations.base import Confirm, QuestionPending
+from roofline_mcp.backend.caller import Confirm, QuestionPending
 
 # From this revision on the server cannot send requests: it returns the question, and the client repeats the call.
 _FIRST_REVISION_WITHOUT_BACK_CHANNEL = "2026-07-28"
@@ -19,18 +19,18 @@ _FORM: dict[str, Any] = {
 }
 
 
-def confirm_through(context: Context[Any, Any]) -> Confirm:
+def confirm_through(context: ServerRequestContext[Any], params: types.CallToolRequestParams) -> Confirm:
     async def confirm(question: str) -> bool | None:
-        if not _can_show_forms(context):
+        if not _can_show_forms(context.session.client_capabilities):
             return None
-        if (context.protocol_version or "") < _FIRST_REVISION_WITHOUT_BACK_CHANNEL:
+        if context.protocol_version < _FIRST_REVISION_WITHOUT_BACK_CHANNEL:
             try:
                 return _decision(await context.session.elicit_form(question, _FORM, context.request_id))
             except MCPError:
                 return None
-        answer = (context.input_responses or {}).get(_FIELD)
+        answer = (params.input_responses or {}).get(_FIELD)
         # The SDK seals the state, so an answer counts only for a question that we really asked.
-        if isinstance(answer, types.ElicitResult) and context.request_state == _digest(question):
+        if isinstance(answer, types.ElicitResult) and params.request_state == _digest(question):
             return _decision(answer)
         raise QuestionPending(question)
 
@@ -42,8 +42,8 @@ def input_required(question: str) -> types.InputRequiredResult:
     return types.InputRequiredResult(input_requests={_FIELD: form}, request_state=_digest(question))
 
 
-def _can_show_forms(context: Context[Any, Any]) -> bool:
-    declared = context.client_capabilities.elicitation if context.client_capabilities else None
+def _can_show_forms(capabilities: types.ClientCapabilities | None) -> bool:
+    declared = capabilities.elicitation if capabilities else None
     # A bare `elicitation: {}` predates the modes, and means forms.
     return declared is not None and (declared.form is not None or declared.url is None)
 

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 import anyio
 import httpx
 
-from roofline_mcp import __version__
+from roofline_mcp import __version__, files
 from roofline_mcp.errors import BadInput, Unreachable
 from roofline_mcp.json_values import parse_json
 from roofline_mcp.policy import Endpoint
@@ -49,7 +49,7 @@ class Exchange:
 
     @property
     def text(self) -> str:
-        return self.body.decode("utf-8-sig", "replace")
+        return files.decode(self.body)
 
     def json(self) -> Any:
         """The body as JSON, or None if it is not."""

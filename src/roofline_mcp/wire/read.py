@@ -1,8 +1,9 @@
 """From an HTTP exchange to a Reply."""
 
+from dataclasses import replace
 from typing import Any
 
-from roofline_mcp.json_values import as_dict, as_text
+from roofline_mcp.json_values import Json, as_dict, as_text, at
 from roofline_mcp.vocabulary import Api
 from roofline_mcp.wire import chat, messages, responses
 from roofline_mcp.wire.client import Exchange
@@ -20,12 +21,12 @@ def read_reply(exchange: Exchange, api: Api | None = None) -> Reply:
 
     Without `api`, the route decides, and failing that the shape of the body.
     """
-    text = exchange.text
+    text, request = exchange.text, exchange.request
     stream = read_stream(text) if looks_like_stream(text) else None
     body = {} if stream else as_dict(exchange.json())
     objects = stream.events if stream else [body]
     api = api or _api_of_route(exchange.path) or _api_of_shape(objects)
-    asked_for_stream = bool(as_dict(exchange.request).get("stream"))
+    asked_for_stream = bool(at(request, "stream"))
     draft = Draft(error=next(filter(None, map(error_message, objects)), None))
     if exchange.status not in (0, 200):
         draft.error = draft.error or as_text(body.get("message")) or text[:_LONGEST_ERROR_PAGE].strip() or "(no body)"
@@ -37,16 +38,32 @@ def read_reply(exchange: Exchange, api: Api | None = None) -> Reply:
         if asked_for_stream and Defect.NOT_A_REPLY not in draft.defects:
             draft.defects.add(Defect.NOT_STREAMED)
     if draft.finished:
-        _note_call_defects(draft)
         _note_encoding(exchange.body, draft)
+    reply = _reply(draft, api, request, streamed=stream is not None or asked_for_stream)
+    return replace(reply, status=exchange.status, ending=exchange.ending, size=len(exchange.body))
+
+
+def read_objects(objects: list[Json], request: Json | None, *, streamed: bool) -> Reply:
+    """A reply that is known only as objects: the events of a stream, or else one body."""
+    api = _api_of_shape(objects)
+    draft = Draft(error=next(filter(None, map(error_message, objects)), None))
+    if streamed:
+        _STREAM_READERS[api](Stream(objects, has_end_mark=True), draft)
+    elif draft.error is None:
+        draft.finished = True
+        _WHOLE_READERS[api](objects[0], draft)
+    return _reply(draft, api, request, streamed=streamed)
+
+
+def _reply(draft: Draft, api: Api, request: Json | None, *, streamed: bool) -> Reply:
+    if draft.finished:
+        _note_call_defects(draft)
         # llama.cpp and Ollama call a response `completed` even when they cut it.
-        if draft.output_tokens and draft.output_tokens == as_dict(exchange.request).get("max_output_tokens"):
+        if draft.output_tokens and draft.output_tokens == at(request, "max_output_tokens"):
             draft.finish = "length"
     return Reply(
         api=api,
-        streamed=stream is not None or asked_for_stream,
-        status=exchange.status,
-        ending=exchange.ending,
+        streamed=streamed,
         content=joined(draft.content),
         reasoning=joined(draft.reasoning),
         reasoning_field=draft.reasoning_field,

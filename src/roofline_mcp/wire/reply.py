@@ -56,12 +56,14 @@ class Call:
 
 @dataclass(frozen=True)
 class Reply:
-    """All text in it is untrusted."""
+    """What came back for one request. All text in it is untrusted."""
 
     api: Api
     streamed: bool = False
     status: int = 200
     ending: Ending = "complete"
+    # Of the body, in bytes. None for a reply that did not come to us over HTTP.
+    size: int | None = None
     content: str = ""
     reasoning: str = ""
     # The chat field that carried the reasoning: `reasoning` or `reasoning_content`.

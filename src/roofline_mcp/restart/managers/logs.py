@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from roofline_mcp import files
 from roofline_mcp.redaction import redact
 from roofline_mcp.text import printable, shorten, strip_colours
 
@@ -26,7 +27,7 @@ def read_from(path: Path, offset: int, seen: str | None = None) -> str:
     """What was added after `offset`, or all of a log that has been started afresh. `seen` is its fingerprint."""
     end = size(path)
     has_grown = offset <= end and seen in (None, fingerprint(path, offset))
-    return _read(path, max(offset if has_grown else 0, end - _MOST_BYTES), end).decode(errors="replace")
+    return files.decode_log(_read(path, max(offset if has_grown else 0, end - _MOST_BYTES), end))
 
 
 def fingerprint(path: Path, end: int) -> str:

@@ -90,7 +90,7 @@ def _objects(content: bytes) -> Iterator[dict[str, Any]]:
     from ruamel.yaml.error import YAMLError
 
     try:
-        documents = list(YAML(typ="safe").load_all(files.decode(content, "The manifest").text))
+        documents = list(YAML(typ="safe").load_all(files.file_text(content, "The manifest")))
     except YAMLError:
         return
     for document in documents:

@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from roofline_mcp import files
 from roofline_mcp.errors import RooflineError
 from roofline_mcp.text import excerpt
 
@@ -64,7 +65,7 @@ def run(argv: Sequence[str], cwd: Path | None, environ: Mapping[str, str], timeo
         except subprocess.TimeoutExpired:
             raise give_up_on(process, argv, timeout_s) from None
         output, errors = (os.pread(file.fileno(), _LARGEST_OUTPUT, 0) for file in (stdout, stderr))
-    return Finished(argv, status, output.decode(errors="replace"), errors.decode(errors="replace"))
+    return Finished(argv, status, files.decode_log(output), files.decode_log(errors))
 
 
 def start(

@@ -1,0 +1,43 @@
+"""Who is calling: the operator's limits, the door's ways of talking, and the way to reach a server."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from roofline_mcp.config import Config
+from roofline_mcp.doors import Door
+from roofline_mcp.policy import Endpoint, Policy
+from roofline_mcp.state import Store
+from roofline_mcp.vocabulary import Progress, no_progress
+from roofline_mcp.wire.client import Http
+
+# Put a question to a person: True for yes, False for no, None when nobody can be asked. On MCP 2026-07-28 the
+# operation is run again from its start with the answer, so it must change nothing first and ask in the same words.
+Confirm = Callable[[str], Awaitable[bool | None]]
+
+
+class QuestionPending(Exception):
+    """Raised by a `Confirm` that gets its answer only when the call is made again. Operations let it pass."""
+
+
+async def nobody_to_ask(question: str) -> None:
+    """A `Confirm` for callers with no person behind them."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Everything that comes from the operator or the door, and never from a tool's arguments."""
+
+    config: Config
+    policy: Policy
+    store: Store
+    progress: Progress = no_progress
+    confirm: Confirm = nobody_to_ask
+    door: Door = field(default_factory=Door)
+    # Every request of a tool goes through this, so a test needs to swap nothing else.
+    connect: Callable[[Endpoint], Http] = Http
+    # INFER_URL and INFER_PROFILE.
+    default_url: str | None = None
+    default_profile: str | None = None
+    # --engine-python.
+    engine_python: Path | None = None

@@ -1,0 +1,109 @@
+"""An open connection to a backend, with all that the server, its process and its launch file tell of it."""
+
+import contextlib
+import hashlib
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from roofline_mcp.backend.caller import Caller
+from roofline_mcp.backend.target import Target, planned_command
+from roofline_mcp.engines.arguments import EngineCommand
+from roofline_mcp.engines.identify import identify
+from roofline_mcp.engines.server import Server
+from roofline_mcp.errors import RooflineError
+from roofline_mcp.models.detect import detect, is_address
+from roofline_mcp.models.detection import Detection
+from roofline_mcp.models.live import detect_server
+from roofline_mcp.recording.stack import Stack
+
+
+@dataclass(frozen=True)
+class Connection:
+    """`server` can be asked only inside the `async with` of `connected`. The stack outlasts that."""
+
+    target: Target
+    server: Server
+    stack: Stack
+
+
+@contextlib.asynccontextmanager
+async def connected(
+    caller: Caller, target: Target, model: str | None = None, *, wishes: Sequence[str | None] = ()
+) -> AsyncIterator[Connection]:
+    """Connect, for `model` if one is given, else for the first of `wishes` that the server lists.
+
+    Raises:
+        Unreachable: the server is down, loading, wants a key, or is not a model server.
+    """
+    async with caller.connect(target.endpoint) as http:
+        server = await identify(http, model)
+        wished = next(filter(None, (server.facts.listed_name(wish) for wish in wishes if wish)), None)
+        if not model and wished not in (None, server.facts.model):
+            server = await identify(http, wished)
+        if target.process and target.process.cwd:
+            server = _with_absolute_model_source(server, target.process.cwd)
+        yield Connection(target, server, await _stack_of(server, target, caller))
+
+
+def stack_while_down(caller: Caller, target: Target) -> Stack:
+    """What its process or its launch file tells of a backend that does not answer."""
+    command = target.process.command if target.process else planned_command(target, caller)
+    return Stack(engine=command.engine, engine_version=command.version, command=command) if command else Stack()
+
+
+async def detect_model(caller: Caller, model: str, chat_template: str | None = None) -> Detection:
+    """Detect a model by a server's address, or else as `detect` does.
+
+    Raises:
+        BadInput: there is no such model, or its files are damaged.
+        Refused: the address is not allowed.
+        Unreachable: the server, or the Hub, does not answer.
+    """
+    if not is_address(model):
+        return await detect(model, chat_template)
+    async with caller.connect(caller.policy.endpoint(model)) as http:
+        return await detect_server(await identify(http), chat_template)
+
+
+async def _stack_of(server: Server, target: Target, caller: Caller) -> Stack:
+    facts, running = server.facts, _running_command(target, server)
+    # Flags in a --config file are not on the command line, but the launch file leads to them.
+    saved = planned_command(target, caller) if running is None or running.config_file else None
+    command = next((each for each in (saved, running) if each and facts.engine in (None, each.engine)), None)
+    detection = None
+    # A smoke test is worth running even when the model's files cannot be had.
+    with contextlib.suppress(RooflineError):
+        detection = await detect_server(server)
+    template = detection.template.text if detection and detection.template else None
+    return Stack(
+        url=server.http.url,
+        uses_key=server.http.has_key,
+        engine=facts.engine or (command.engine if command else None),
+        engine_version=facts.version or (command.version if command else None),
+        model=facts.model_source or facts.model,
+        command=command,
+        command_may_be_stale=command is not None and command is saved,
+        facts=facts,
+        detection=detection,
+        template_hash=template and hashlib.sha256(template.encode(errors="replace")).hexdigest(),
+        proxy=facts.proxy,
+    )
+
+
+def _with_absolute_model_source(server: Server, engine_folder: Path) -> Server:
+    source = server.facts.model_source
+    with contextlib.suppress(OSError, ValueError):
+        if source and (engine_folder / source).exists():
+            return server.with_facts(model_source=str(engine_folder / source))
+    return server
+
+
+def _running_command(target: Target, server: Server) -> EngineCommand | None:
+    if target.process:
+        return target.process.command
+    if server.facts.launch_command is None:
+        return None
+    from roofline_mcp.launch.command_line import read_command_line
+
+    return read_command_line(server.facts.launch_command)

@@ -1,0 +1,1 @@
+"""Pure checks of one turn, and of a run of turns."""

@@ -1,0 +1,70 @@
+"""A call's arguments against its tool's schema: what shows without knowing which values were meant."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from roofline_mcp.checks.issues import Blame, Issue
+from roofline_mcp.checks.values import ABSENT, MISSING, RETYPED, Difference, literal, value_issue
+from roofline_mcp.checks.written import Written, written_in
+from roofline_mcp.json_values import Json, as_dict, as_text, list_at
+from roofline_mcp.observations import Symptom
+from roofline_mcp.recording.turn import Turn
+from roofline_mcp.text import excerpt
+
+if TYPE_CHECKING:
+    from jsonschema.exceptions import ValidationError
+    from jsonschema.protocols import Validator
+
+_MOST_ERRORS = 20
+
+
+def schema_issues(turn: Turn) -> Iterator[Issue]:
+    for position, call in enumerate(turn.reply.calls):
+        schema = turn.request.tools.get(call.name)
+        if schema and call.values is not None:
+            for error, retyped in _errors(call.values, schema):
+                yield from _issues(error, retyped, written_in(turn), position)
+
+
+def _errors(values: Json, schema: Json) -> list[tuple[ValidationError, Any]]:
+    """Each breach, with the value that its text spells if that would do. A schema that cannot be applied gives none."""
+    from jsonschema.exceptions import best_match
+
+    validator, found = _validator(schema), []
+    # A client's schema may be invalid, endless or refer to an address, and jsonschema raises all kinds on those.
+    with contextlib.suppress(Exception):
+        for error in itertools.islice(validator.iter_errors(values), _MOST_ERRORS):
+            meant = literal(error.instance) if isinstance(error.instance, str) else None
+            is_retyped = meant is not None and validator.evolve(schema=error.schema).is_valid(meant)
+            found.append((error, meant) if is_retyped else (best_match([error]), None))
+    return found
+
+
+def _validator(schema: Json) -> Validator:
+    # Imported here, as a smoke test knows the right values and does not need it.
+    import referencing
+    from jsonschema import Draft202012Validator, validators
+
+    # Patterns are JavaScript's, and one from a stranger can take for ever. An empty registry fetches no `$ref`.
+    dialect = validators.validator_for({"$schema": as_text(schema.get("$schema"))}, default=Draft202012Validator)
+    without_patterns = validators.extend(dialect, {"pattern": lambda *_: None})  # type: ignore[no-untyped-call]
+    validator: Validator = without_patterns(schema, registry=referencing.Registry())
+    return validator
+
+
+def _issues(error: ValidationError, retyped: Any, raw: Written | None, position: int) -> Iterator[Issue]:
+    path = tuple(error.absolute_path)
+    if retyped is not None:
+        yield value_issue(Difference(path, retyped, error.instance, RETYPED), raw, position)
+    elif error.validator == "required":
+        for name in list_at(error.validator_value):
+            if name not in as_dict(error.instance):
+                yield value_issue(Difference((*path, name), None, ABSENT, MISSING), raw, position)
+    else:
+        where = f"`{excerpt('.'.join(map(str, path)), 40)}`" if path else "The call"
+        detail = f"{where} breaks the tool's schema: `{excerpt(error.message, 120)}`."
+        yield Issue(Symptom.CALL_MISWRITTEN, Blame.LIKELY_MODEL, detail, kind=str(error.validator))

@@ -1,0 +1,89 @@
+"""What a model wrote, read from its raw output without a parser for its format."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from roofline_mcp.catalog.formats import has_call_markup
+from roofline_mcp.json_values import Json
+from roofline_mcp.recording.turn import Turn
+
+# No check reads more of one text.
+LONGEST_TEXT = 20_000
+_ARGUMENT_KEYS = ("arguments", "parameters", "args")
+# Bounds the work on text that is full of braces.
+_MOST_OPENINGS = 200
+
+
+@dataclass(frozen=True)
+class Written:
+    # Less the thinking, where a model may draft calls that it does not make.
+    text: str
+    # The schemas of the offered tools, by name.
+    tools: dict[str, Json]
+
+    @cached_property
+    def arguments(self) -> list[Any]:
+        """The arguments of each call that is written as JSON. Empty for formats of other kinds."""
+        found = []
+        for value in _json_objects(self.text):
+            key = next((key for key in _ARGUMENT_KEYS if key in value), None)
+            if key and "name" in value:
+                found.append(value[key])
+            elif value and any(value.keys() <= set(tool.get("properties") or ()) for tool in self.tools.values()):
+                found.append(value)
+        return found
+
+    @property
+    def has_call(self) -> bool:
+        """Whether it holds call markup, or an offered tool's name as JSON or code would have it."""
+        return has_call_markup(self.text) or self.names_a_tool
+
+    @property
+    def names_a_tool(self) -> bool:
+        names = "|".join(map(re.escape, self.tools))
+        as_code = rf"""["']name["']\s*:\s*["'](?:{names})["']|\b(?:{names})\s?(?:\(\w+=|\(\)|\{{)"""
+        return bool(names and re.search(as_code, self.text))
+
+    @property
+    def is_miswritten(self) -> bool:
+        """Whether it is a call in JSON that no parser could be expected to read."""
+        names = re.findall(r'\{\s*"name"\s*:\s*"([^"]*)"', self.text)
+        if not names:
+            return False
+        is_readable = bool(self.arguments) and all(isinstance(value, dict) for value in self.arguments)
+        return not is_readable or (bool(self.tools) and names[0] not in self.tools)
+
+    def times_named(self, tool: str) -> int:
+        """How often the tool's name stands where a call's name would, and not as a word of a sentence."""
+        return len(re.findall(rf"(?<![\w`])(?<!\w ){re.escape(tool)}(?![\w`]| \w)", self.text))
+
+    def holds(self, text: str) -> bool:
+        """Whether the text is there as it is, or as a JSON or Python string would spell it."""
+        spellings = (text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1], repr(text)[1:-1])
+        return any(spelling in self.text for spelling in spellings)
+
+
+def written_in(turn: Turn) -> Written | None:
+    if not turn.raw_output:
+        return None
+    return Written(turn.raw_output[:LONGEST_TEXT].replace(turn.reply.reasoning.strip(), "", 1), turn.request.tools)
+
+
+def _json_objects(text: str) -> Iterator[Json]:
+    decoder, position = json.JSONDecoder(strict=False), 0
+    for _ in range(_MOST_OPENINGS):
+        if (start := text.find("{", position)) < 0:
+            return
+        try:
+            value, position = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError):
+            # What is nested in a broken call is not a call.
+            if text[start + 1 : start + 20].lstrip().startswith('"name"'):
+                return
+            position = start + 1
+        else:
+            yield value

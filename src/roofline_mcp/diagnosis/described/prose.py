@@ -1,0 +1,65 @@
+"""Plain descriptions: what their clauses say works, was tried in vain, or is wrong."""
+
+import re
+from collections.abc import Iterator
+
+from roofline_mcp.catalog.phrases import Place, phrases, stems
+from roofline_mcp.diagnosis.described.wording import Sentence, read_sentence
+from roofline_mcp.observations import Facts, Symptom
+from roofline_mcp.redaction import redact
+from roofline_mcp.text import excerpt
+
+_MOST_SENTENCES = 120
+_LONGEST_SENTENCE = 700
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\.\.\.)(?<!e\.g\.)(?<!i\.e\.)\s+|\n")
+_CLAUSE_END = re.compile(
+    r";|, (?:and|so) "
+    r"|\b(?:but|whereas|while(?! stream)|although|(?<!\bas )though|yet|however|except|until|unlike|then)\b",
+    re.IGNORECASE,
+)
+
+
+def read_prose(text: str) -> Facts:
+    """The symptoms, circumstances and topics of the text, each with the first sentence that has it."""
+    facts: Facts = {}
+    for number, sentence in enumerate(_sentences(text)):
+        views = _views(sentence, is_first=number == 0)
+        stated = [fact for place, clauses in views.items() for clause in clauses for fact in _stated(place, clause)]
+        stated += [f"about:{name}" for name in views["failing"][0].spans if name.isupper()]
+        if new := [fact for fact in stated if fact not in facts]:
+            facts |= dict.fromkeys(new, f"The report says: `{excerpt(sentence, 200)}`")
+    return facts
+
+
+def _stated(place: Place, words: Sentence) -> list[str]:
+    return [name for name, phrase in phrases(place).items() if words.says(phrase)]
+
+
+def _sentences(text: str) -> Iterator[str]:
+    """The first and the last of them. A line is redacted whole, since a secret is known by the words before it."""
+    lines = list(dict.fromkeys(line for line in text.split("\n") if line.strip()))
+    half = _MOST_SENTENCES // 2
+    kept = redact("\n".join(line[: _LONGEST_SENTENCE * 8] for line in (*lines[:half], *lines[half:][-half:])))
+    sentences = [sentence[:_LONGEST_SENTENCE] for sentence in _SENTENCE_END.split(kept) if sentence.strip()]
+    yield from (*sentences[:half], *sentences[half:][-half:])
+
+
+def _views(sentence: str, *, is_first: bool) -> dict[Place, list[Sentence]]:
+    clauses = [read_sentence(stems(clause)) for clause in _CLAUSE_END.split(sentence)]
+    views: dict[Place, list[Sentence]] = {"working": [], "ruled_out": [], "failing": []}
+    for clause in clauses:
+        # A comparison comes after the fault that it is compared with, and has no "but" after it.
+        may_compare = clause is clauses[-1] and not (is_first and len(clauses) == 1)
+        views[_place(clause, may_compare=may_compare)].append(clause)
+    failing = read_sentence([word for clause in views["failing"] for word in (*clause.words, ",")])
+    return {**views, "failing": [failing], "anywhere": [read_sentence(stems(sentence))]}
+
+
+def _place(clause: Sentence, *, may_compare: bool) -> Place:
+    kinds = _stated("clauses", clause)
+    if "futile" in kinds:
+        return "ruled_out"
+    if "mended" in kinds or ("good" in kinds and "bad" not in kinds):
+        return "working"
+    is_comparison = may_compare and "comparison" in kinds and "bad" not in kinds
+    return "working" if is_comparison and set(Symptom).isdisjoint(_stated("failing", clause)) else "failing"

@@ -1,1 +1,0 @@
-"""Reading whatever a user pastes into observations. Nothing in it is ever run or contacted."""

@@ -1,0 +1,63 @@
+"""What to set on an engine. Flags and sentences are rendered from it, and never read back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Self
+
+from roofline_mcp.catalog.registry import Registry
+from roofline_mcp.engines.flags import ParserSettings, Setting, flags_for
+from roofline_mcp.vocabulary import KINDS, Basis, Engine, Kind
+
+if TYPE_CHECKING:
+    from roofline_mcp.proof.prove import Proof
+
+
+@dataclass(frozen=True)
+class Fix:
+    # The engine and the release that it is for.
+    registry: Registry
+    # What can be put in a launch command as it is.
+    settings: ParserSettings = field(default_factory=ParserSettings)
+    confidence: Basis = "unknown"
+    why: str = ""
+    # By kind, the release's parsers that read the model's format, the best first.
+    candidates: Mapping[Kind, tuple[str, ...]] = field(default_factory=lambda: dict.fromkeys(KINDS, ()))
+    # A template that the parsers need, as a path in the engine's repository. It has to be fetched first, and an
+    # engine does not start without the file, so it is no part of `settings`.
+    replacement_template: str | None = None
+    # A later release to go to, for a parser that was asked for by name.
+    release: str | None = None
+    # What must be done besides setting the flags.
+    needs: tuple[str, ...] = ()
+    # Those of `needs` that send the user to another release, for a parser that this one lacks.
+    upgrades: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    # None when none was asked for.
+    proof: "Proof | None" = None
+
+    @property
+    def engine(self) -> Engine:
+        return self.registry.engine
+
+    @property
+    def flags(self) -> list[str]:
+        template = self.settings.chat_template or self.replacement_template
+        return flags_for(self.engine, replace(self.settings, chat_template=template))
+
+    @property
+    def is_refuted(self) -> bool:
+        return self.proof is not None and self.proof.status == "refuted"
+
+    def parser(self, kind: Kind) -> str | None:
+        return self.settings.tool_parser if kind == "tool" else self.settings.reasoning_parser
+
+    def with_parser(self, kind: Kind, name: str | None) -> Self:
+        settings = self.settings
+        changed = replace(settings, tool_parser=name) if kind == "tool" else replace(settings, reasoning_parser=name)
+        return replace(self, settings=changed)
+
+    def without_parser(self, kind: Kind) -> Self:
+        """This fix, which also takes that parser out of a launch that has one."""
+        settings = self.with_parser(kind, None).settings
+        setting: Setting = "tool_parser" if kind == "tool" else "reasoning_parser"
+        return replace(self, settings=replace(settings, unset=settings.unset | {setting}))

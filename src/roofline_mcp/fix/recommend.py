@@ -1,0 +1,102 @@
+"""The catalog's settings for a model on one release, whatever is running. Nothing here reads a file or a server."""
+
+from dataclasses import replace
+
+from roofline_mcp.catalog import families, formats
+from roofline_mcp.catalog.engines import known_engine
+from roofline_mcp.catalog.registry import Registry
+from roofline_mcp.engines.flags import ParserSettings
+from roofline_mcp.fix.fix import Fix
+from roofline_mcp.fix.reasons import other_needs, reasons
+from roofline_mcp.models.detection import Detection
+from roofline_mcp.models.remarks import WHERE_TO_GET_A_TEMPLATE
+from roofline_mcp.models.shortlist import Shortlist
+from roofline_mcp.models.suitable import suitable_parsers
+from roofline_mcp.vocabulary import Basis, Engine
+
+# A coding agent's first request alone outgrows a default window of 4096.
+_AGENT_CONTEXT = 65_536
+
+
+def recommend(detection: Detection, registry: Registry) -> Fix:
+    by_way_of_choosing = {"named": _with_named_parsers, "template": _with_template, "built_in": _with_built_in_parser}
+    return by_way_of_choosing[known_engine(registry.engine).parsers.chosen](detection, registry)
+
+
+def _with_named_parsers(detection: Detection, registry: Registry) -> Fix:
+    engine, suitable = known_engine(registry.engine), suitable_parsers(detection, registry)
+    tool, reasoning, advice = suitable.tool, suitable.reasoning, suitable.advice
+    # An engine with this flag takes the first of a model's templates, where others pick the one for tools.
+    takes_first_template = "chat_template_name" in engine.options
+    settings = ParserSettings(
+        tool_parser=tool.best,
+        reasoning_parser=reasoning.best,
+        # Such a mode comes with its parser, and an engine that lacks it refuses to start.
+        tokenizer_mode=advice.tokenizer_mode if tool.best and tool.best == advice.tool else None,
+        chat_template_name=detection.template.listed_as if detection.template and takes_first_template else None,
+    )
+    warnings = detection.warnings
+    if advice.template and not suitable.replacement_template:
+        warnings += (f"{engine.title}'s docs serve this family with {advice.template} from its repository.",)
+    fix = Fix(
+        registry,
+        settings,
+        _confidence(detection, engine.name, tool, reasoning),
+        why=" ".join(reasons(detection, suitable, registry)),
+        candidates={"tool": tool.names, "reasoning": reasoning.names},
+        replacement_template=suitable.replacement_template if tool.best else None,
+        upgrades=tuple(filter(None, (tool.upgrade, reasoning.upgrade))),
+        warnings=warnings,
+    )
+    return replace(fix, needs=(*fix.upgrades, *other_needs(fix, suitable.call_format, detection)))
+
+
+def _confidence(detection: Detection, engine: Engine, tool: Shortlist, reasoning: Shortlist) -> Basis:
+    if not tool.as_wanted:
+        return "inferred" if tool.best else "unknown"
+    is_documented = detection.family and engine in families.family(detection.family).documented_for
+    # The docs give such a family a tool parser, so they are no ground for leaving it out.
+    goes_without = detection.call_format and not tool.best
+    if detection.confidence == "documented" and (goes_without or not (is_documented and reasoning.as_wanted)):
+        return "inferred"
+    return detection.confidence
+
+
+def _with_template(detection: Detection, registry: Registry) -> Fix:
+    parsers = known_engine(registry.engine).parsers
+    settings, why = ParserSettings(**parsers.settings), parsers.advice["why"]
+    if detection.reasoning:
+        settings, why = replace(settings, **parsers.thinking_settings), f"{why} {parsers.advice['why_thinking']}"
+    has_no_template = detection.template is None and detection.source not in ("name", "server")
+    needs_template = has_no_template or detection.shows_tools is False or detection.keeps_calls is False
+    return Fix(
+        registry,
+        settings,
+        # It needs no catalog entry for the format, only a template that writes calls.
+        "inferred" if detection.confidence == "unknown" and detection.keeps_calls else detection.confidence,
+        why,
+        needs=(f"{parsers.advice['template']} {WHERE_TO_GET_A_TEMPLATE}",) if needs_template else (),
+        warnings=detection.warnings,
+    )
+
+
+def _with_built_in_parser(detection: Detection, registry: Registry) -> Fix:
+    advice, is_served = known_engine(registry.engine).parsers.advice, detection.source == "server"
+    needs = []
+    if not (is_served and detection.shows_tools):
+        needs.append(advice["template"].format(step=_packaging_step(detection, registry.engine)))
+    trained = None if is_served else detection.context_tokens
+    context = min(trained or _AGENT_CONTEXT, _AGENT_CONTEXT)
+    if not is_served or (detection.context_tokens or 0) < context:
+        needs.append(advice["context"].format(tokens=context))
+    confidence: Basis = "unknown" if detection.confidence == "unknown" else "inferred"
+    return Fix(registry, confidence=confidence, why=advice["why"], needs=tuple(needs), warnings=detection.warnings)
+
+
+def _packaging_step(detection: Detection, engine: Engine) -> str:
+    advice = known_engine(engine).parsers.advice
+    built_in = families.family(detection.family).advice.get(engine) if detection.family else None
+    if built_in:
+        return advice["name_parser"].format(renderer=built_in.renderer, parser=built_in.parser)
+    marker = formats.call_format(detection.call_format).marker if detection.call_format else None
+    return advice["copy_template"] + (f", which must write calls with `{marker}`" if marker else "")

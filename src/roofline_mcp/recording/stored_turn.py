@@ -1,0 +1,125 @@
+"""A turn as a report holds it: redacted, bounded, and with a command that repeats it."""
+
+import functools
+import json
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, replace
+from functools import partial
+
+from pydantic import BaseModel, ConfigDict
+
+from roofline_mcp.json_values import Json
+from roofline_mcp.recording.expected import Expected, Probe, Sample
+from roofline_mcp.recording.judgement import Judgement
+from roofline_mcp.recording.recording import Recording
+from roofline_mcp.recording.turn import Lookup, Turn
+from roofline_mcp.redaction import map_strings, redact
+from roofline_mcp.text import REDACTION_MARGIN
+from roofline_mcp.vocabulary import TurnSource
+from roofline_mcp.wire.client import Ending, Exchange
+from roofline_mcp.wire.read import read_reply
+from roofline_mcp.wire.reply import Defect, Reply
+from roofline_mcp.wire.request import Request
+
+
+class StoredTurn(BaseModel):
+    """One of a report's `exchanges`. What the server sent in it is untrusted."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    check: str
+    url: str
+    streamed: bool
+    # Whether it is among the reasons why its check failed.
+    failed: bool
+    issues: list[str]
+    request: Json
+    status: int
+    ending: Ending
+    elapsed_s: float
+    output_tokens: int | None
+    body: str
+    raw_output: str | None
+    # For an exchange with an issue.
+    curl: str | None
+    # The first release stored none of the rest.
+    source: TurnSource = "probe"
+    is_direct: bool = False
+    reply: Reply | None = None
+    # The reply's own, by their names, which outlast their wording.
+    defects: list[str] = []
+    sample: Sample | None = None
+    prompt: str | None = None
+    lookups: list[Lookup] = []
+    passing_error: str | None = None
+
+    def turn(self, probes: Mapping[str, Probe]) -> Turn:
+        exchange = Exchange(
+            "POST", self.url, self.request, self.status, {}, self.body.encode(), self.ending, self.elapsed_s
+        )
+        reply = replace(self.reply or read_reply(exchange), defects=tuple(Defect[name] for name in self.defects))
+        return Turn(
+            self.source,
+            Request(reply.api, self.request),
+            reply,
+            exchange,
+            raw_output=self.raw_output,
+            prompt=self.prompt,
+            lookups=self.lookups,
+            expected=Expected(probes[self.check], self.sample) if self.sample else None,
+            passing_error=self.passing_error,
+        )
+
+
+def store_turns(recording: Recording, judgement: Judgement, longest: int, *, is_direct: bool) -> Iterator[Json]:
+    """The fields of a `StoredTurn` for each turn, with no text that came back much longer than `longest`."""
+    # The requests repeat the same few strings.
+    clean = functools.cache(redact)
+    clip = functools.cache(partial(_clipped, limit=longest))
+    for turn in recording.turns:
+        assert turn.exchange
+        url, request = f"{recording.stack.url}{turn.exchange.path}", map_strings(turn.request.body, clean)
+        issues = [redact(remark) for remark in judgement.remarks.get(turn, ())]
+        yield {
+            "check": turn.probe.name,
+            "url": url,
+            "streamed": turn.request.streamed,
+            "failed": turn in judgement.failed,
+            "issues": issues,
+            "request": request,
+            "status": turn.reply.status,
+            "ending": turn.reply.ending,
+            "elapsed_s": round(turn.exchange.elapsed_s, 3),
+            "output_tokens": turn.reply.output_tokens,
+            "body": clip(turn.exchange.text),
+            "raw_output": turn.raw_output and clip(turn.raw_output),
+            "curl": _curl(turn, url, request, uses_key=recording.stack.uses_key) if issues else None,
+            "source": turn.source,
+            "is_direct": is_direct,
+            "reply": map_strings(asdict(replace(turn.reply, defects=())), clip),
+            "defects": [defect.name for defect in turn.reply.defects],
+            "sample": map_strings(asdict(turn.sample), clean),
+            # Whether a part is in it is judged again, so it is kept whole.
+            "prompt": turn.prompt and clean(turn.prompt),
+            "lookups": map_strings([asdict(lookup) for lookup in turn.lookups], clean),
+            "passing_error": turn.passing_error and clip(turn.passing_error),
+        }
+
+
+def _clipped(text: str, limit: int) -> str:
+    kept = redact(text[: limit + REDACTION_MARGIN])
+    return kept if len(text) <= limit else f"{kept[:limit]}\n[cut here; {len(text):,} characters in all]"
+
+
+def _curl(turn: Turn, url: str, request: Json, *, uses_key: bool) -> str:
+    """The key is named as a variable. Like our own requests, it ignores proxy variables and ends by itself."""
+    assert turn.exchange
+    words = ["curl", "-sSN", "--noproxy", "*", "--globoff"]
+    if turn.reply.ending in ("stalled", "timed_out", "too_large"):
+        words += ["--max-time", f"{turn.exchange.elapsed_s + 1:.0f}"]
+    words.append(url)
+    for name, value in {"content-type": "application/json", **turn.probe.shape.all_headers}.items():
+        words += ["-H", f"{name}: {value}"]
+    key = ' -H "authorization: Bearer $INFER_API_KEY"' if uses_key else ""
+    return f"{shlex.join(words)}{key} --data-binary {shlex.quote(json.dumps(request))}"

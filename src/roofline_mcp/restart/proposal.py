@@ -1,0 +1,81 @@
+"""A fix as a change to a launch definition: its diff, and a plan where the backend is managed. Nothing is written."""
+
+import shlex
+from dataclasses import dataclass, replace
+
+from roofline_mcp.backend.caller import Caller
+from roofline_mcp.backend.target import Target, launch_of
+from roofline_mcp.catalog.engines import title_of
+from roofline_mcp.errors import RooflineError
+from roofline_mcp.fix.fix import Fix
+from roofline_mcp.launch.definition import Launch
+from roofline_mcp.launch.edit import CannotEdit, edit_launch
+from roofline_mcp.launch.review import review
+from roofline_mcp.redaction import REDACTED, redact
+from roofline_mcp.text import printable, shorten
+
+FETCH_TEMPLATE = "Get the template that `warnings` names, then {call:render_launch_flags} with {option:chat_template}."
+_LONGEST_COMMAND = 2500
+_NOT_RESTARTED = (
+    "The launch file already has these flags: the engine has not been restarted since, or starts from another."
+)
+
+
+@dataclass(frozen=True)
+class Proposal:
+    # The whole command with the flags in it.
+    command: str | None = None
+    changes_command: bool = False
+    diff: str = ""
+    plan_id: str | None = None
+    warnings: tuple[str, ...] = ()
+    refusal: CannotEdit | None = None
+
+
+def propose_for_backend(caller: Caller, target: Target, fix: Fix) -> Proposal:
+    """The change to a running backend's launch. Whatever stands in the way becomes a warning. It blocks."""
+    try:
+        launch = launch_of(target, caller)
+    except RooflineError as error:
+        return Proposal(warnings=(str(error),))
+    if launch is None:
+        return Proposal()
+    if launch.command.engine != fix.engine:
+        its_own = title_of(launch.command.engine)
+        return Proposal(warnings=(f"The launch file starts {its_own}, but {title_of(fix.engine)} answers.",))
+    proposal = propose(caller, target, launch, fix)
+    if launch.path and not (proposal.changes_command or proposal.refusal):
+        return replace(proposal, warnings=(_NOT_RESTARTED, *proposal.warnings))
+    return proposal
+
+
+def propose(caller: Caller, target: Target | None, launch: Launch, fix: Fix) -> Proposal:
+    try:
+        edit = edit_launch(launch, fix.settings)
+    except CannotEdit as refusal:
+        return Proposal(warnings=(str(refusal), *launch.warnings, *review(launch)), refusal=refusal)
+    warnings = [*edit.warnings, *launch.warnings, *review(edit.after)]
+    command, plan_id = _command_of(edit.after), None
+    if launch.path is None and REDACTED in command:
+        warnings.append(f"`command` has {REDACTED} in place of a key: put yours back.")
+    # A restart without the template that the parsers need would be wasted.
+    if edit.changes and target and target.backend and target.backend.manager and not fix.replacement_template:
+        from roofline_mcp.restart.plan import create_plan
+
+        try:
+            plan_id = create_plan(caller.store, target.backend, launch, edit, fix.proof.summary if fix.proof else "")
+        except RooflineError as error:
+            warnings.append(f"No restart plan was made. {error}")
+    # A running process's command line is no file that a diff could be applied to.
+    diff = "" if target and launch.path is None else edit.diff
+    return Proposal(command, bool(edit.diff), diff, plan_id, tuple(warnings))
+
+
+def _command_of(launch: Launch) -> str:
+    """Pasted text comes back whole, to be pasted again. A file gives the command that it comes down to."""
+    if launch.path is None:
+        return printable(redact(launch.sources.open(None).text.strip()))
+    invocation = launch.started.invocation
+    words = [word.value for word in (*invocation.wrapper, *invocation.words)]
+    spelled = " ".join(word.text if word.unknowns else shlex.quote(word.text) for word in words).removeprefix("exec ")
+    return shorten(printable(redact(spelled)), _LONGEST_COMMAND)

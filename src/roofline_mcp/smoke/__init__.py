@@ -1,1 +1,0 @@
-"""Probes, the pure checks on their replies, and the runner."""

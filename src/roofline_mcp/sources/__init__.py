@@ -1,0 +1,1 @@
+"""What makes recordings. Nothing here gives a verdict or names a cause."""

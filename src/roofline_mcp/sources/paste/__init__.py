@@ -1,0 +1,1 @@
+"""Reading whatever a user pastes into a recording. Nothing in it is ever run or contacted."""

@@ -1,0 +1,95 @@
+"""From a paste to a recording: its turns, the stack that it speaks of, and the rest of its text."""
+
+import re
+from collections.abc import Sequence
+
+from roofline_mcp.errors import BadInput
+from roofline_mcp.json_values import Json
+from roofline_mcp.observations import Facts
+from roofline_mcp.recording.recording import Account, Recording
+from roofline_mcp.sources.paste import lines, messages, streams
+from roofline_mcp.sources.paste.hints import Hints, read_stack
+from roofline_mcp.wire.draft import error_message
+from roofline_mcp.wire.loose import Found, find_values
+from roofline_mcp.wire.request import Request, api_of_request
+
+MOST_CHARACTERS = 32_000_000
+_SPOKEN_FIELD = (
+    "(?:content|text|output|input|prompt|system|instructions|description|reasoning|reasoning_content|thinking"
+    "|arguments|partial_json|delta|stdout|stderr)"
+)
+_STRING = r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?"""
+# The text of such a field: in JSON or a Python repr, and in JSON that is itself quoted in a log line.
+_SPOKEN = re.compile(
+    rf"""(["']{_SPOKEN_FIELD}["']\s?:\s?|[ (](?:content|arguments)=)(?:{_STRING})"""
+    rf"""|(\\"{_SPOKEN_FIELD}\\":\s?)\\"(?:[^"\\\n]|\\\\\\.|\\[^"])*+(?:\\")?"""
+)
+
+
+def read_paste(evidence: str, hints: Hints) -> tuple[Recording, Request | None]:
+    """The recording, and the last request in the paste, which may have no reply there.
+
+    Raises:
+        BadInput: the evidence is longer than `MOST_CHARACTERS`.
+    """
+    if len(evidence) > MOST_CHARACTERS:
+        raise BadInput(
+            f"The evidence is over {MOST_CHARACTERS:,} characters.",
+            "Pass the part around the fault, as with `tail -n 5000`.",
+        )
+    whole = lines.clean(evidence)
+    text = lines.sift(whole)
+    found = list(find_values(text))
+    request = next((item.value for item in reversed(found) if messages.is_request(item.value)), None)
+    others = [item.value for item in found if not messages.is_request(item.value)]
+    turns = [*messages.whole_replies(others, request), *streams.streams(others, request)]
+    account = _account(whole, text, found)
+    recording = Recording(read_stack(hints, account.text), turns, account=account if text.strip() else None)
+    return recording, Request(api_of_request(request), request) if request else None
+
+
+def _account(whole: str, text: str, found: Sequence[Found]) -> Account:
+    """What a conversation says, such as the output of a failed build, tells nothing of the stack, and is left out."""
+    of_turns = [item for item in found if _is_of_a_turn(item.value)]
+    pieces = [item for item in found if streams.is_call_piece(item.value)]
+    outside = _without(text, [*of_turns, *(pieces if len(pieces) > 1 else [])])
+    circumstances: Facts = {}
+    if streams.are_kept_apart([item.value for item in found]):
+        circumstances["pieces_kept_apart"] = (
+            "The pieces of one streamed call are stored as separate calls, most without a name."
+        )
+    for item in found:
+        if not (_is_of_a_turn(item.value) or error_message(item.value) or "function" in item.value):
+            circumstances |= _argument_facts(item, text)
+    unspoken = _unspoken(text)
+    if text is whole:
+        return Account(unspoken, unspoken, outside, circumstances)
+    # Sifting has cut long requests into loose lines.
+    return Account(_unspoken(whole), unspoken, _unspoken(outside), circumstances)
+
+
+def _is_of_a_turn(value: Json) -> bool:
+    return messages.is_request(value) or messages.is_input_message(value) or messages.is_from_server(value)
+
+
+def _unspoken(text: str) -> str:
+    return _SPOKEN.sub(r'\1\2""', text)
+
+
+def _without(text: str, items: Sequence[Found]) -> str:
+    kept, position = [], 0
+    for item in sorted(items, key=lambda item: item.start):
+        kept.append(text[position : item.start])
+        position = item.end
+    return "".join((*kept, text[position:]))
+
+
+def _argument_facts(found: Found, text: str) -> Facts:
+    """Where an object that a client quotes breaks off. A limit cuts anywhere; a lost delta cuts between two values."""
+    if found.is_whole:
+        is_followed = text.startswith('{"', found.end)
+        return {"arguments_run_together": "Two JSON objects are joined in one string."} if is_followed else {}
+    quoted = text[found.start : found.end].rstrip(". \n,")
+    if quoted.endswith('"') and (quoted.count('"') - quoted.count('\\"')) % 2 == 0:
+        return {"cut_between_arguments": "The arguments end after a whole value: the rest is missing, not cut in two."}
+    return {"cut_inside_arguments": "The arguments end inside a value."}

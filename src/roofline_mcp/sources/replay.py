@@ -1,0 +1,106 @@
+"""Sending a pasted request to the server again, to see its fault first hand."""
+
+import re
+from functools import partial
+from typing import Any
+
+from roofline_mcp.backend.connection import Connection
+from roofline_mcp.catalog.signatures import find_signatures
+from roofline_mcp.engines.server import Server
+from roofline_mcp.json_values import Json, as_dict, as_dicts, as_text
+from roofline_mcp.recording.recording import Recording
+from roofline_mcp.recording.turn import Turn
+from roofline_mcp.sources.shrink import REQUEST_BUDGET, shrink, with_limit
+from roofline_mcp.vocabulary import Api
+from roofline_mcp.wire.pace import Limits
+from roofline_mcp.wire.reply import ROUTES
+from roofline_mcp.wire.request import LIMIT_FIELDS, Request
+
+_LIMITS = Limits(total_s=120)
+_TOKENS_IF_UNSET = 2048
+# No smaller request changes these.
+_LASTING_STATUSES = (401, 403, 404, 429, 503)
+_LASTING_CAUSES = {"context_too_small", "endpoint_wrong"}
+# Other fields are sent only as numbers or booleans: a text could name an address, a key, a template or code to run.
+_INERT_FIELDS = re.compile(
+    "model|messages|input|system|instructions|tools|functions|tool_choice|function_call|response_format|text|stop"
+    "|stop_sequences|stream_options|reasoning|reasoning_effort|thinking|output_config|context_management|include"
+    "|chat_template_kwargs|prompt_cache_key|service_tier|truncation|user"
+)
+_MEDIA_PART = re.compile("image|audio|video|file|document")
+# Tools that a server runs by itself.
+_HOSTED_TOOL = re.compile("mcp|code_|web_|browser|container|computer|shell|bash")
+
+
+async def replay(pasted: Request, connection: Connection) -> tuple[Recording, str]:
+    """A recording of the request, and what was done in words. A refused one is shrunk; else it is sent both ways.
+
+    Raises:
+        Unreachable: no connection could be made.
+    """
+    server, request = connection.server, make_inert(pasted.body)
+    note = " Media, hosted tools and unknown fields were left out." if request != pasted.body else ""
+    if server.facts.model:
+        request["model"] = server.facts.model
+    send = partial(_send, server, pasted.api)
+    first = await _send_to_judge(server, pasted.api, request)
+    if first.reply.status < 400:
+        other = {name: value for name, value in request.items() if name != "stream_options"}
+        second = await _send_to_judge(server, pasted.api, {**other, "stream": not pasted.streamed})
+        return Recording(connection.stack, [first, second]), f"Replayed the request whole and streamed.{note}"
+    error = first.reply.error or ""
+    done = f"Replayed the request, and it was refused.{note}"
+    known = {sighting.signature.rule.leading_cause for sighting in find_signatures(error)}
+    if known & _LASTING_CAUSES or first.reply.status in _LASTING_STATUSES:
+        return Recording(connection.stack, [first]), done
+    smallest, sent = await shrink(first, send)
+    done += (
+        f" Narrowed it down in {sent} requests{', which is all that it may take' if sent == REQUEST_BUDGET else ''}."
+    )
+    return Recording(connection.stack, [smallest]), done
+
+
+def make_inert(request: Json) -> Json:
+    """The request without anything that would make the server contact an address or run something."""
+    inert = {
+        name: _without_media(value) if name in ("messages", "input", "system") else value
+        for name, value in request.items()
+        if _INERT_FIELDS.fullmatch(name)
+        or (isinstance(value, int | float) and name not in ("n", "best_of", "background"))
+    }
+    if isinstance(inert.get("tools"), list):
+        inert["tools"] = [
+            tool for tool in as_dicts(inert["tools"]) if not _HOSTED_TOOL.search(as_text(tool.get("type")))
+        ]
+    if "chat_template" in as_dict(inert.get("chat_template_kwargs")):
+        del inert["chat_template_kwargs"]
+    return inert
+
+
+def _without_media(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_media(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    kind = as_text(value.get("type"))
+    if _MEDIA_PART.search(kind) or _HOSTED_TOOL.search(kind) or any(name.endswith("_url") for name in value):
+        return {"type": "input_text" if kind.startswith("input_") else "text", "text": "(left out)"}
+    return {
+        name: _without_media(item) if name in ("content", "output", "tools") else item for name, item in value.items()
+    }
+
+
+async def _send_to_judge(server: Server, api: Api, request: Json) -> Turn:
+    """Send it with a limit and the fields that give the raw output. If it is refused so, send it as it is."""
+    traced = server.raw_output_fields(streamed=bool(request.get("stream"))) if api == "chat" else {}
+    limited = request if request.keys() & set(LIMIT_FIELDS) else with_limit(request, _TOKENS_IF_UNSET)
+    turn = await _send(server, api, limited | traced)
+    if turn.reply.status >= 400 and limited | traced != request:
+        return await _send(server, api, request)
+    if traced and turn.exchange and turn.exchange.ok:
+        turn.raw_output = await server.raw_output(turn.exchange)
+    return turn
+
+
+async def _send(server: Server, api: Api, request: Json) -> Turn:
+    return Turn.of("replay", await server.http.exchange("POST", ROUTES[api], request, limits=_LIMITS))

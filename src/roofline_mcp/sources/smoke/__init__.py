@@ -1,0 +1,1 @@
+"""The smoke test: probes whose right answers are known, sent to a server and recorded."""

@@ -1,0 +1,93 @@
+"""Asking whether a part of a request reaches the model's prompt.
+
+The engine's template route shows it where there is one. Failing that, the part is made longer and the request is sent
+again: if the count of prompt tokens stays the same, the part never arrives. That works through any proxy.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from roofline_mcp.catalog.clients import Shape
+from roofline_mcp.checks.expectations import probe_issues
+from roofline_mcp.checks.norms import Norms
+from roofline_mcp.observations import Symptom
+from roofline_mcp.recording.expected import Probe
+from roofline_mcp.recording.recording import Recording
+from roofline_mcp.recording.turn import Lookup, Turn
+from roofline_mcp.sources.smoke.requests import LATE_NOTE, OPENING_NOTES
+from roofline_mcp.sources.smoke.sender import Sender
+
+_PADDING = " This sentence only makes the text longer, so that its tokens can be counted."
+_LEAST_GROWTH = 5
+# The least that the Responses API takes.
+_CONTROL_TOKENS = 16
+_SIGNS_OF_A_BAD_PROMPT = (
+    Symptom.NO_CALL,
+    Symptom.RESULT_IGNORED,
+    Symptom.CALL_FORCED,
+    Symptom.GIBBERISH,
+    Symptom.CUT_BY_LIMIT,
+    Symptom.MARKER_LEAKED,
+)
+
+
+def lookups_for(turns: Sequence[Turn], recording: Recording) -> Iterator[tuple[Lookup, Turn]]:
+    """The look-ups that these turns call for. A healthy reply to a plain request needs none that runs the model."""
+    served = [turn for turn in turns if turn.reply.usable and not turn.probe.is_optional]
+    for way in dict.fromkeys(turn.way for turn in served):
+        norms = Norms.of(way, recording.turns, recording.stack.context_tokens)
+        yield from _parts_in_question([turn for turn in served if turn.way == way], norms)
+    if history := next((turn for turn in served if turn.sample.result is not None), None):
+        yield Lookup("past_call", "the past call", ""), history
+
+
+async def look_up(lookup: Lookup, turn: Turn, sender: Sender) -> None:
+    """Note on the turn its rendered prompt, and how its count of tokens changes, as far as those are needed."""
+    if turn.prompt is None and turn.reply.api == "chat":
+        turn.prompt = await sender.server.rendered_prompt(turn.request.body)
+    # A past call has no text of its own to make longer.
+    if lookup.text and (turn.prompt is None or lookup.text in turn.prompt):
+        lookup = replace(lookup, grows=await _grows(turn, lookup.text, sender))
+    if lookup.grows is False:
+        lookup = replace(lookup, grows_with_question=await _grows(turn, turn.sample.prompt, sender))
+    turn.lookups.append(lookup)
+
+
+def _parts_in_question(turns: list[Turn], norms: Norms) -> Iterator[tuple[Lookup, Turn]]:
+    misses = [turn for turn in turns if _may_be_the_prompt(turn, norms)]
+    for turn in misses:
+        if turn.sample.result is not None:
+            yield Lookup("result", "the tool result", turn.sample.answer or ""), turn
+    if uncalled := [turn for turn in misses if turn.sample.calls and not turn.probe.full_size]:
+        # The longest prompt is the one that a small window cuts.
+        longest = max(uncalled, key=lambda turn: turn.reply.prompt_tokens or 0)
+        namespaced = [turn for turn in uncalled if turn.probe.is_namespaced]
+        yield from ((_of_tools(turn.probe), turn) for turn in dict.fromkeys([uncalled[0], longest, *namespaced]))
+    if turns[0].sample is turns[0].probe.samples[0]:
+        yield from ((lookup, turns[0]) for lookup in _of_messages(turns[0].probe.shape))
+
+
+def _may_be_the_prompt(turn: Turn, norms: Norms) -> bool:
+    return any(issue.symptom in _SIGNS_OF_A_BAD_PROMPT and not issue.kind for issue in probe_issues(turn, norms))
+
+
+def _of_tools(probe: Probe) -> Lookup:
+    description = probe.tools[0]["description"]
+    if probe.is_namespaced:
+        return Lookup("namespaced_tools", "tools in a namespace, as the client sends all MCP tools", description)
+    return Lookup("tools", "the tool definitions", description)
+
+
+def _of_messages(shape: Shape) -> list[Lookup]:
+    """The messages that a client adds around the user's own."""
+    opening = zip(shape.opening_roles, OPENING_NOTES, strict=False)
+    lookups = [Lookup("message", f"a {role} message", note) for role, note in opening if role != "user"]
+    return [*lookups, Lookup("late_message", "a late system message", LATE_NOTE)] if shape.late_system else lookups
+
+
+async def _grows(turn: Turn, text: str, sender: Sender) -> bool | None:
+    if not (before := turn.reply.prompt_tokens):
+        return None
+    longer = replace(sender.questions[turn], rewording=(text, text + _PADDING))
+    after = (await sender.send(longer, _CONTROL_TOKENS)).reply.prompt_tokens or 0
+    return after > before if after == before or after >= before + _LEAST_GROWTH else None

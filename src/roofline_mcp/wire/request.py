@@ -1,0 +1,110 @@
+"""One request to a model, in a form that is the same for all three APIs."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from roofline_mcp.json_values import Json, as_dict, as_dicts, as_text, at, count_at, text_at
+from roofline_mcp.vocabulary import Api
+from roofline_mcp.wire.draft import text_of_parts
+from roofline_mcp.wire.reply import Call
+
+LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+
+
+@dataclass(frozen=True)
+class Message:
+    """One message of a conversation. A tool's result has the role `tool`."""
+
+    role: str
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+
+
+@dataclass(frozen=True)
+class Request:
+    """A request's body, and what it asks for. All text in it is untrusted. The body is empty if it was not seen."""
+
+    api: Api
+    body: Json = field(default_factory=dict)
+
+    @property
+    def model(self) -> str | None:
+        return text_at(self.body, "model")
+
+    @property
+    def streamed(self) -> bool:
+        return bool(self.body.get("stream"))
+
+    @property
+    def max_tokens(self) -> int | None:
+        return next(filter(None, (count_at(self.body, name) for name in LIMIT_FIELDS)), None)
+
+    @property
+    def tool_choice(self) -> str:
+        """`auto`, `none`, or another word for a forced call."""
+        return text_at(self.body, "tool_choice") or text_at(self.body, "tool_choice", "type") or "auto"
+
+    @cached_property
+    def tools(self) -> dict[str, Json]:
+        """The schema of each offered tool, by its name. A namespace stands for the tools in it."""
+        members = [
+            member for tool in as_dicts(self.body.get("tools")) for member in as_dicts(tool.get("tools")) or [tool]
+        ]
+        functions = (as_dict(member.get("function")) or member for member in members)
+        return {
+            name: as_dict(function.get("parameters") or function.get("input_schema"))
+            for function in functions
+            if (name := text_at(function, "name"))
+        }
+
+    @cached_property
+    def messages(self) -> tuple[Message, ...]:
+        opening = text_of_parts(self.body.get("system") or self.body.get("instructions"))
+        listed = self.body.get("messages") or self.body.get("input")
+        items = [{"role": "user", "content": listed}] if isinstance(listed, str) else as_dicts(listed)
+        conversation = (message for item in items for message in _read_item(item))
+        return (Message("system", opening), *conversation) if opening else tuple(conversation)
+
+
+def api_of_request(request: Json) -> Api:
+    """The API of a request whose route is not known."""
+    if "messages" not in request:
+        return "responses"
+    blocks = {
+        block.get("type")
+        for turn in as_dicts(request["messages"])
+        for block in as_dicts(turn.get("content"))
+        if as_text(block.get("type"))
+    }
+    has_own_tools = any("input_schema" in tool for tool in as_dicts(request.get("tools")))
+    return "messages" if has_own_tools or "system" in request or blocks & {"tool_use", "tool_result"} else "chat"
+
+
+def _read_item(item: Json) -> Iterator[Message]:
+    kind, blocks = item.get("type"), as_dicts(item.get("content"))
+    if kind == "function_call":
+        yield Message("assistant", calls=(_call(item, item.get("arguments"), item.get("call_id")),))
+    elif kind == "function_call_output":
+        yield Message("tool", text_of_parts(item.get("output")))
+    elif role := text_at(item, "role"):
+        # Anthropic Messages has results as blocks of a user's message.
+        results = [block for block in blocks if block.get("type") == "tool_result"]
+        yield from (Message("tool", text_of_parts(result.get("content"))) for result in results)
+        if len(results) < len(blocks) or not results:
+            yield Message(role, text_of_parts(item.get("content")), tuple(_calls_in(item, blocks)))
+
+
+def _calls_in(message: Json, blocks: list[Json]) -> Iterator[Call]:
+    for call in as_dicts(message.get("tool_calls")):
+        yield _call(as_dict(call.get("function")), at(call, "function", "arguments"), call.get("id"))
+    yield from (
+        _call(block, block.get("input"), block.get("id")) for block in blocks if block.get("type") == "tool_use"
+    )
+
+
+def _call(function: Json, arguments: Any, call_id: Any) -> Call:
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False)
+    return Call(as_text(function.get("name")), text, as_text(call_id) or None)
