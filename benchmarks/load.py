@@ -14,7 +14,7 @@ import psutil
 
 from benchmarks.measure import PROGRAM, Targets
 from benchmarks.session import Session
-from roofline_mcp.demo.tokenizer import MODEL_FOLDER
+from roofline_mcp.demo.scripted_model import MODEL_FOLDER
 from tests.support.stand_in import stand_in
 
 _AT_ONCE = 50

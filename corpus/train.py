@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from corpus.reports import Report, read_batches
 from roofline_mcp.catalog.causes import causes
-from roofline_mcp.catalog.resemblance import WEIGHT_UNIT, WEIGHTS_FILE, share
+from roofline_mcp.diagnosis.described.resembling import WEIGHT_UNIT, WEIGHTS_FILE, share
 
 Matrix = NDArray[np.float64]
 

@@ -7,9 +7,9 @@ import pytest
 from benchmarks.causes import REPORTS as HELD_OUT
 from corpus import train
 from corpus.reports import CORPUS, Report
-from roofline_mcp.catalog import resemblance
 from roofline_mcp.catalog.causes import causes
 from roofline_mcp.diagnosis.described import resembling
+from roofline_mcp.diagnosis.described.resembling import resemblance
 from tests.support.explaining import explain
 
 LINES = [line for file in sorted(CORPUS.glob("*/*.jsonl")) for line in file.read_text(encoding="utf-8").splitlines()]

@@ -66,8 +66,8 @@ def test_imports_point_down():
     assert [(package, name) for package, name in own if depth(name.split(".")[1]) < depth(package)] == []
 
 
-def test_only_the_server_imports_mcp():
-    assert importers_of("mcp") == {"server"}
+def test_only_the_server_and_the_demos_client_import_mcp():
+    assert importers_of("mcp") == {"server", "demo"}
 
 
 def test_only_the_wire_imports_httpx():

@@ -49,9 +49,7 @@ class Config:
         return any(backend.manager for backend in self.backends.values())
 
     def backend(self, name: str) -> Backend:
-        """Raises:
-        BadInput: the config has no such backend.
-        """
+        """The backend of that name. An unknown name is `BadInput`."""
         if name in self.backends:
             return self.backends[name]
         advice = did_you_mean(name, self.backends) if self.backends else "Give `url`, or run `roofline-mcp init`."
@@ -70,9 +68,7 @@ def config_path(given: Path | None = None) -> Path:
 
 
 def load_config(given: Path | None = None) -> Config:
-    """Raises:
-    ConfigError: a named file is missing, or the file has a mistake.
-    """
+    """The given or the default config. A mistake, or a named file that is missing, is a `ConfigError`."""
     path = config_path(given)
     if not (given or os.environ.get("ROOFLINE_CONFIG") or os.access(path, os.F_OK)):
         return Config()

@@ -1,15 +1,4 @@
-"""Every error that a user can meet.
-
-RooflineError
-  BadInput         an argument or a file that cannot be used
-    ConfigError    the operator's config
-  Refused          outside what the operator allows
-  StoreError       the state folder cannot be written or read
-  Unreachable      no usable answer from a server
-    Loading        it is still starting
-    Unauthorized   it wants a key, or another one
-    NotAnApi       something answers, but not a model server
-"""
+"""Every error that a user can meet."""
 
 
 class RooflineError(Exception):
@@ -25,32 +14,32 @@ class RooflineError(Exception):
 
 
 class BadInput(RooflineError):
-    pass
+    """An argument or a file cannot be used."""
 
 
 class ConfigError(BadInput):
-    pass
+    """The operator's config has a mistake."""
 
 
 class Refused(RooflineError):
-    pass
+    """It lies outside what the operator allows."""
 
 
 class StoreError(RooflineError):
-    pass
+    """The state folder cannot be written or read."""
 
 
 class Unreachable(RooflineError):
-    pass
+    """A server gives no usable answer."""
 
 
 class Loading(Unreachable):
-    pass
+    """It is still starting."""
 
 
 class Unauthorized(Unreachable):
-    pass
+    """It wants a key, or another one."""
 
 
 class NotAnApi(Unreachable):
-    pass
+    """Something answers, but not a model server."""

@@ -12,7 +12,7 @@ from roofline_mcp.catalog.registry import Names
 from roofline_mcp.catalog.versions import release_order
 from roofline_mcp.errors import RooflineError
 from roofline_mcp.proof import releases
-from roofline_mcp.proof.sources import read_names
+from roofline_mcp.proof.installed import read_names
 from roofline_mcp.vocabulary import KINDS, Engine
 
 PARSERS_PAGE = RESOURCES.parent / "docs" / "parsers.md"

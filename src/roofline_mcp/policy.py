@@ -56,10 +56,7 @@ class Policy:
         return replace(self, keys=(*self.keys, Endpoint(urls.base_url(url), key))) if key else self
 
     def endpoint(self, typed: str) -> Endpoint:
-        """Raises:
-        BadInput: it is not an address.
-        Refused: it is neither loopback nor one of the operator's origins.
-        """
+        """The server at a typed address. It is `Refused` unless it is loopback or one of the operator's origins."""
         url = urls.base_url(typed)
         if not urls.is_loopback(url) and urls.origin(url) not in self.origins:
             raise Refused(

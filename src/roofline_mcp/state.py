@@ -47,17 +47,13 @@ class Store:
         return self.root / name
 
     def path(self, kind: str, record_id: str) -> Path:
-        """Raises:
-        BadInput: the id is not one that `new_id` gives.
-        """
+        """Where a record is kept. An id that `new_id` could not have given is `BadInput`."""
         if not _RECORD_ID.fullmatch(record_id):
             raise BadInput(f"`{excerpt(record_id, 60)}` is not a {kind} id.", "Copy it whole from the earlier result.")
         return self.root / f"{kind}s" / f"{record_id}.json"
 
     def save(self, kind: str, record_id: str, record: dict[str, Any], version: int) -> None:
-        """Raises:
-        StoreError: the state folder cannot be written.
-        """
+        """Write a record in one step, or raise `StoreError`."""
         self.folder(f"{kind}s")
         try:
             content = json.dumps({"format_version": version, **record}, indent=1).encode()

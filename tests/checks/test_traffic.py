@@ -7,8 +7,7 @@ import pytest
 
 from roofline_mcp.checks.gibberish import is_gibberish
 from roofline_mcp.checks.judge import judge
-from roofline_mcp.recording.recording import Recording
-from roofline_mcp.recording.stack import Stack
+from roofline_mcp.recording.recording import Recording, Stack
 from roofline_mcp.recording.turn import Turn
 from roofline_mcp.wire.reply import Call, Reply
 from roofline_mcp.wire.request import Request

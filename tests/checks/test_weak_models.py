@@ -8,7 +8,7 @@ import pytest
 from roofline_mcp.demo.scripted_model import call_text, write
 from tests.support.gateway import Twist
 from tests.support.harness import detail, engine, first_cause, gateway, smoke_result, smoked, statuses
-from tests.support.twists import FAULTS, THOUGHT
+from tests.support.twists import FAULTS, THOUGHT, calls
 
 pytestmark = pytest.mark.anyio
 
@@ -131,3 +131,26 @@ async def test_a_server_that_refuses_our_extra_fields_is_asked_without_them(call
     assert (done.result.verdict, statuses(done.result)) == ("pass", {})
     assert not any("return_token_ids" in record.request for record in done.report.exchanges)
     assert all(record.request["temperature"] == 0 for record in done.report.exchanges)
+
+
+@pytest.mark.parametrize("client", [None, "opencode"])
+@pytest.mark.parametrize("of_the_stream", [str, lambda arguments: arguments[:150] + '"}', lambda arguments: ""])
+async def test_what_a_stream_parser_makes_of_a_call_that_the_model_broke_is_no_fault(caller, of_the_stream, client):
+    """The real vLLM gives such a call as text and streams nothing. SGLang streams the part before the slip."""
+
+    modes = []
+
+    def fumble(choice):
+        function = next((call["function"] for call in calls(choice)), {})
+        if function.get("name") != "write_file":
+            return
+        broken = function["arguments"].replace("\\nThanks", "\\Thanks")
+        if modes[-1] and (streamed := of_the_stream(broken)):
+            function["arguments"] = streamed
+        else:
+            text = None if modes[-1] else f'<tool_call>\n{{"name": "write_file", "arguments": {broken}}}\n</tool_call>'
+            choice.update(message={"role": "assistant", "content": text}, finish_reason="stop")
+
+    twist = Twist(request=lambda request: modes.append(request.get("stream")), choice=fumble)
+    result = await smoke_result(caller, gateway(twist, shows="usage"), client=client)
+    assert (result.verdict, statuses(result)["long_string"], result.findings) == ("pass", "warn", [])

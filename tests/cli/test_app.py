@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from roofline_mcp.cli.app import program
-from roofline_mcp.demo.tokenizer import MODEL_FOLDER
+from roofline_mcp.demo.scripted_model import MODEL_FOLDER
 from roofline_mcp.errors import BadInput
 from roofline_mcp.operations import detect_family
 from roofline_mcp.operations.tools import TOOLS

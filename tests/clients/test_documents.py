@@ -11,8 +11,7 @@ from ruamel.yaml import YAML
 
 from roofline_mcp.catalog.clients import known_client
 from roofline_mcp.clients import litellm
-from roofline_mcp.clients.documents import exports
-from roofline_mcp.clients.setup import Setup, settings_for
+from roofline_mcp.clients.setup import Setup, exports, settings_for
 from roofline_mcp.text import printable
 
 URL = "http://127.0.0.1:8000"

@@ -2,11 +2,10 @@ import pytest
 
 from roofline_mcp.checks.judge import judge
 from roofline_mcp.engines.server import ServerFacts
-from roofline_mcp.launch.command_line import read_command_line
+from roofline_mcp.launch.definition import read_command_line
 from roofline_mcp.models.detect import detect_name
 from roofline_mcp.observations import SIGNS_OF_HEALTH, Observation, Symptom
-from roofline_mcp.recording.recording import Recording
-from roofline_mcp.recording.stack import Stack
+from roofline_mcp.recording.recording import Recording, Stack
 from roofline_mcp.recording.turn import Turn
 from tests.support.captures import captured
 from tests.support.explaining import findings_for

@@ -11,7 +11,7 @@ import pytest
 
 import roofline_mcp
 from roofline_mcp.catalog.location import RESOURCES
-from roofline_mcp.demo.tokenizer import MODEL_FOLDER
+from roofline_mcp.demo.scripted_model import MODEL_FOLDER
 from tests.support.harness import gateway
 from tests.support.stand_in import serving
 from tests.support.transports import Listener

@@ -1,10 +1,10 @@
 from roofline_mcp.diagnosis.diagnose import diagnose
 from roofline_mcp.fix.decide import likely_fix
-from roofline_mcp.launch.command_line import read_command_line
+from roofline_mcp.launch.definition import read_command_line
 from roofline_mcp.models.detect import detect_name
 from roofline_mcp.observations import Observation, Symptom
 from roofline_mcp.recording.judgement import Judgement
-from roofline_mcp.recording.stack import Stack
+from roofline_mcp.recording.recording import Stack
 from tests.support.explaining import explain
 
 CODER = "vllm serve Qwen/Qwen3-Coder-30B-A3B-Instruct"

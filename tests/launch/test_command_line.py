@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roofline_mcp.launch.command_line import read_command_line
+from roofline_mcp.launch.definition import read_command_line
 
 
 @pytest.mark.parametrize(

@@ -24,11 +24,11 @@ def read_text(folder, name, text, service=None):
     return read(folder, name, service)
 
 
-def test_a_container_tells_its_release_and_its_published_port(tmp_path):
+def test_a_container_tells_its_release(tmp_path):
     launch = read_text(tmp_path, "compose.yaml", TWO_SERVICES, "chat")
 
     assert (launch.kind, launch.service, launch.cwd) == ("compose", "chat", None)
-    assert (launch.command.version, launch.command.published_port) == ("0.11.0", 8001)
+    assert launch.command.version == "0.11.0"
     assert launch.compose_files == launch.files == (tmp_path / "compose.yaml",)
 
 

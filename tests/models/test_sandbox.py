@@ -3,7 +3,7 @@ import psutil
 import pytest
 
 from roofline_mcp.models import sandbox
-from roofline_mcp.models.assess import assess
+from roofline_mcp.models.detect import assess
 from roofline_mcp.models.detection import ChatTemplate
 from roofline_mcp.models.metadata import Metadata
 from tests.models.builders import template

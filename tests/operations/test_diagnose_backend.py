@@ -6,7 +6,7 @@ import pytest
 from roofline_mcp.backend import connection
 from roofline_mcp.config import Backend, Config
 from roofline_mcp.demo import scripted_model
-from roofline_mcp.demo.tokenizer import MODEL_FOLDER
+from roofline_mcp.demo.scripted_model import MODEL_FOLDER
 from roofline_mcp.models.detect import detect_name
 from roofline_mcp.operations import diagnose_backend
 from roofline_mcp.operations.diagnose_backend import Arguments, run

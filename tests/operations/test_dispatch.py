@@ -1,6 +1,6 @@
 import pytest
 
-from roofline_mcp.demo.tokenizer import MODEL_FOLDER
+from roofline_mcp.demo.scripted_model import MODEL_FOLDER
 from roofline_mcp.errors import RooflineError
 from roofline_mcp.operations import detect_family
 from roofline_mcp.operations.dispatch import call_tool

@@ -5,7 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 from roofline_mcp.config import Backend, Config
-from roofline_mcp.demo.tokenizer import MODEL_FOLDER
+from roofline_mcp.demo.scripted_model import MODEL_FOLDER
 from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.engines.processes import EngineProcess
 from roofline_mcp.errors import BadInput

@@ -7,7 +7,7 @@ import pytest
 from roofline_mcp.backend.target import Target
 from roofline_mcp.catalog.registry import registry_for
 from roofline_mcp.config import Backend, Config
-from roofline_mcp.demo.tokenizer import MODEL_FOLDER
+from roofline_mcp.demo.scripted_model import MODEL_FOLDER
 from roofline_mcp.errors import BadInput, Refused
 from roofline_mcp.fix.fix import Fix
 from roofline_mcp.operations.dispatch import call_tool

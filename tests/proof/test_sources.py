@@ -1,6 +1,6 @@
 import pytest
 
-from roofline_mcp.proof.sources import read_names
+from roofline_mcp.proof.installed import read_names
 
 TABLE = '_TOOL_PARSERS_TO_REGISTER = {"hermes": ("hermes_tool_parser", "Hermes"), **PLUGINS, "xlam": ("x", "X")}'
 DECORATED = """

@@ -11,12 +11,12 @@ from markdown_it import MarkdownIt
 
 from roofline_mcp.engines.server import ServerFacts
 from roofline_mcp.errors import StoreError
-from roofline_mcp.launch.command_line import read_command_line
+from roofline_mcp.launch.definition import read_command_line
 from roofline_mcp.models.detection import ChatTemplate, Detection
 from roofline_mcp.operations.dispatch import call_tool
+from roofline_mcp.recording.recording import Stack
 from roofline_mcp.recording.render import render_report
 from roofline_mcp.recording.report import FORMAT_VERSION, load_report
-from roofline_mcp.recording.stack import Stack
 from roofline_mcp.wire.client import Exchange
 from roofline_mcp.wire.read import read_reply
 from tests.support.gateway import Twist

@@ -16,12 +16,12 @@ import psutil
 
 from roofline_mcp.backend.caller import Caller
 from roofline_mcp.config import load_config
-from roofline_mcp.demo.tokenizer import MODEL_FOLDER
+from roofline_mcp.demo.scripted_model import MODEL_FOLDER
 from roofline_mcp.engines.flags import ParserSettings
 from roofline_mcp.launch.definition import read_launch
 from roofline_mcp.launch.edit import edit_launch
 from roofline_mcp.policy import Endpoint, Policy
-from roofline_mcp.recording.finding import Finding
+from roofline_mcp.recording.judgement import Finding
 from roofline_mcp.restart import control
 from roofline_mcp.restart.edits import job_folder
 from roofline_mcp.restart.job import Job

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from roofline_mcp.errors import Refused
+from roofline_mcp.launch.edit import Change
 from roofline_mcp.restart import edits
-from roofline_mcp.restart.records import Change
 
 NOBODY = 65534
 

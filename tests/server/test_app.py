@@ -5,7 +5,7 @@ import anyio
 import pytest
 from mcp import Client, MCPError
 
-from roofline_mcp.demo.tokenizer import MODEL_FOLDER
+from roofline_mcp.demo.scripted_model import MODEL_FOLDER
 from roofline_mcp.server.app import make_server
 from tests.support.stand_in import stand_in
 

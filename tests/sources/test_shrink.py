@@ -5,8 +5,7 @@ import pytest
 
 from roofline_mcp.checks.judge import judge
 from roofline_mcp.observations import Symptom
-from roofline_mcp.recording.recording import Recording
-from roofline_mcp.recording.stack import Stack
+from roofline_mcp.recording.recording import Recording, Stack
 from roofline_mcp.recording.turn import Turn
 from roofline_mcp.sources.replay import make_inert
 from roofline_mcp.sources.shrink import REQUEST_BUDGET, shrink

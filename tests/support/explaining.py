@@ -7,7 +7,7 @@ from roofline_mcp.doors import Door
 from roofline_mcp.fix.findings import findings_of
 from roofline_mcp.observations import Symptom
 from roofline_mcp.recording.judgement import Judgement
-from roofline_mcp.recording.stack import Stack
+from roofline_mcp.recording.recording import Stack
 from roofline_mcp.sources.paste.hints import Hints
 from roofline_mcp.sources.paste.read import read_paste
 

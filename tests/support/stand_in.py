@@ -5,7 +5,7 @@ import threading
 
 from roofline_mcp.demo import scripted_model
 from roofline_mcp.demo.backend import StandIn, checked_command
-from roofline_mcp.demo.tokenizer import MODEL_FOLDER
+from roofline_mcp.demo.scripted_model import MODEL_FOLDER
 
 
 @contextlib.contextmanager

@@ -1,6 +1,6 @@
 """The stand-in's model folder, with a chat template that thinks."""
 
-from roofline_mcp.demo.tokenizer import MODEL_FOLDER
+from roofline_mcp.demo.scripted_model import MODEL_FOLDER
 
 _TURN_START = "<|turn|>{{ message.role }}\n"
 _PAST_THOUGHT = "{% if message.reasoning_content %}<think>\n{{ message.reasoning_content }}\n</think>\n\n{% endif %}"

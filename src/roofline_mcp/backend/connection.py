@@ -15,7 +15,7 @@ from roofline_mcp.errors import RooflineError
 from roofline_mcp.models.detect import detect, is_address
 from roofline_mcp.models.detection import Detection
 from roofline_mcp.models.live import detect_server
-from roofline_mcp.recording.stack import Stack
+from roofline_mcp.recording.recording import Stack
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,6 @@ def _running_command(target: Target, server: Server) -> EngineCommand | None:
         return target.process.command
     if server.facts.launch_command is None:
         return None
-    from roofline_mcp.launch.command_line import read_command_line
+    from roofline_mcp.launch.definition import read_command_line
 
     return read_command_line(server.facts.launch_command)

@@ -72,9 +72,6 @@ def families() -> tuple[Family, ...]:
 
 
 def family(family_id: str) -> Family:
-    """Raises:
-    KeyError: there is no such family.
-    """
     return {known.id: known for known in families()}[family_id]
 
 

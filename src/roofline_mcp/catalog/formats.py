@@ -101,16 +101,10 @@ def known_switches() -> tuple[Switch, ...]:
 
 
 def call_format(format_id: str) -> CallFormat:
-    """Raises:
-    KeyError: there is no such format.
-    """
     return {known.id: known for known in call_formats()}[format_id]
 
 
 def reasoning_style(style_id: str) -> ReasoningStyle:
-    """Raises:
-    KeyError: there is no such style.
-    """
     return {known.id: known for known in reasoning_styles()}[style_id]
 
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
-from roofline_mcp.catalog.facts import check_declared
 from roofline_mcp.catalog.location import read_resource, read_resources
+from roofline_mcp.catalog.rules import check_declared
 
 NEGATION = "NOT"
 

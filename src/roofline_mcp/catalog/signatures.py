@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from roofline_mcp.catalog.engines import known_engines
-from roofline_mcp.catalog.facts import check_declared
 from roofline_mcp.catalog.location import read_resources
-from roofline_mcp.catalog.rules import Rule, build_rule
+from roofline_mcp.catalog.rules import Rule, build_rule, check_declared
 
 _GAP = "…"
 _LONGEST_GAP = 200

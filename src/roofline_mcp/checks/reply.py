@@ -7,8 +7,7 @@ from roofline_mcp.catalog.formats import classify_thinking_text, has_call_markup
 from roofline_mcp.checks.delivery import delivery_issues
 from roofline_mcp.checks.gibberish import is_gibberish, is_tail_of_json
 from roofline_mcp.checks.issues import Blame, Issue
-from roofline_mcp.checks.quotes import unquoted
-from roofline_mcp.checks.written import LONGEST_TEXT, Written, written_in
+from roofline_mcp.checks.written import LONGEST_TEXT, Written, unquoted, written_in
 from roofline_mcp.json_values import parse_json
 from roofline_mcp.observations import Symptom
 from roofline_mcp.recording.turn import Turn

@@ -9,10 +9,10 @@ from roofline_mcp.checks.issues import Blame, Issue, TurnIssue
 from roofline_mcp.checks.norms import Norms
 from roofline_mcp.checks.pairs import DIFFERS, pair_issue
 from roofline_mcp.checks.values import ENDED_EARLY
+from roofline_mcp.checks.written import is_fumbled
 from roofline_mcp.observations import Symptom
-from roofline_mcp.recording.expected import Probe
 from roofline_mcp.recording.recording import Recording
-from roofline_mcp.recording.turn import Turn, Way
+from roofline_mcp.recording.turn import Probe, Turn, Way
 from roofline_mcp.vocabulary import CheckStatus
 
 # A suspicion is a fault once this many wordings of one probe, or this many probes, all show it.
@@ -45,11 +45,14 @@ def probe_results(recording: Recording) -> list[ProbeResult]:
     turns = [turn for turn in recording.turns if turn.expected]
     norms = {way: Norms.of(way, turns, recording.stack.context_tokens) for way in {turn.way for turn in turns}}
     on_engine = {result.probe.name: result for result in probe_results(recording.direct)} if recording.direct else {}
+    everywhere = (*turns, *(recording.direct.turns if recording.direct else ()))
+    fumbled = {turn.sample.prompt for turn in everywhere if is_fumbled(turn)}
     # At first every issue is a warning.
     results = []
     for probe in recording.probes:
         own = [turn for turn in turns if turn.probe.name == probe.name]
-        results.append(ProbeResult(probe, own, warnings=_issues_of(probe, own, norms, on_engine.get(probe.name))))
+        found = _issues_of(probe, own, norms, on_engine.get(probe.name))
+        results.append(ProbeResult(probe, own, warnings=[_unless_fumbled(*each, fumbled) for each in found]))
     everything = [found for result in results for found in result.warnings]
     broken_ways = {turn.way for turn, issue in everything if issue.symptom in _BROKEN_PROMPT}
     open_to_blame = [(turn, issue) for turn, issue in everything if turn.way not in broken_ways]
@@ -71,6 +74,14 @@ def _issues_of(
         streams = [(turn, issues[turn]) for turn in turns if turn.request.streamed]
         found += filter(None, map(pair_issue, wholes, streams))
     return found
+
+
+def _unless_fumbled(turn: Turn, issue: Issue, fumbled: set[str]) -> TurnIssue:
+    """Each parser makes something else of a broken call, so a wording that the model breaks casts no suspicion."""
+    is_seen_sound = turn.raw_output and not is_fumbled(turn)
+    if issue.blame is Blame.SUSPECT and turn.sample.prompt in fumbled and not is_seen_sound:
+        return turn, replace(issue, blame=Blame.LIKELY_MODEL)
+    return turn, issue
 
 
 def _beside_the_engine(issue: Issue, on_engine: ProbeResult | None) -> Issue:

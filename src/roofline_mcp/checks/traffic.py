@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 from roofline_mcp.checks.gibberish import is_gibberish
 from roofline_mcp.checks.issues import Blame, Issue, observe
-from roofline_mcp.checks.quotes import unquoted
 from roofline_mcp.checks.refusals import refusal_issue
 from roofline_mcp.checks.reply import reply_issues, signs_of_health
 from roofline_mcp.checks.schema import schema_issues
-from roofline_mcp.checks.written import Written
+from roofline_mcp.checks.written import Written, unquoted
 from roofline_mcp.observations import Facts, Observation, Symptom
 from roofline_mcp.recording.judgement import Judgement
 from roofline_mcp.recording.turn import Turn

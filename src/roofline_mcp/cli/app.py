@@ -13,8 +13,7 @@ from typing import Any
 import click
 
 from roofline_mcp import __version__
-from roofline_mcp.cli.settings import caller_from_options, given_path, operator_options
-from roofline_mcp.cli.startup import operator_caller
+from roofline_mcp.cli.startup import caller_from_options, given_path, operator_caller, operator_options
 from roofline_mcp.config import Config, config_path
 from roofline_mcp.errors import RooflineError
 from roofline_mcp.operations.tools import TOOLS

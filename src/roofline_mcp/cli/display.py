@@ -79,7 +79,7 @@ def _findings(findings: list[dict[str, Any]]) -> None:
 
 
 def _variables(variables: dict[str, str]) -> None:
-    from roofline_mcp.clients.documents import exports
+    from roofline_mcp.clients.setup import exports
 
     _say(exports(variables).rstrip("\n"))
 

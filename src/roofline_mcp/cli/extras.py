@@ -43,9 +43,7 @@ def describe_main_argument(tool: Tool) -> str:
 
 
 def read_stdin() -> str:
-    """Raises:
-    BadInput: it is larger than any tool takes.
-    """
+    """All of stdin as text. More than any tool takes is `BadInput`."""
     content = sys.stdin.buffer.read(_LARGEST_INPUT + 1)
     if len(content) > _LARGEST_INPUT:
         raise BadInput(f"The input is over {_LARGEST_INPUT:,} bytes.", "Pass its last part, as with `tail -n 5000`.")
@@ -53,9 +51,7 @@ def read_stdin() -> str:
 
 
 def read_evidence(typed: str | None, *, has_report: bool) -> str | None:
-    """Raises:
-    BadInput: it names a file that cannot be read.
-    """
+    """The text of stdin, of the file that `typed` names, or else `typed` itself."""
     if typed == "-" or (typed is None and not has_report and not sys.stdin.isatty()):
         return read_stdin()
     if typed is None:
@@ -100,9 +96,7 @@ def able_to_keep_a_report(caller: Caller) -> Caller:
 
 
 def write_report(caller: Caller, report_id: str | None, path: Path) -> None:
-    """Raises:
-    BadInput: there is no report, or the file cannot be written.
-    """
+    """Write a stored report in the format that the path's suffix names."""
     from roofline_mcp.recording.render import render_report
     from roofline_mcp.recording.report import load_report
 
@@ -116,9 +110,6 @@ def write_report(caller: Caller, report_id: str | None, path: Path) -> None:
 
 
 def client_guide(client: str) -> str:
-    """Raises:
-    BadInput: there is no such client.
-    """
     from roofline_mcp.clients.guides import guide
 
     if client not in get_args(Client):
@@ -127,9 +118,6 @@ def client_guide(client: str) -> str:
 
 
 def install_parsers(engine: Engine, version: str | None) -> Path:
-    """Raises:
-    RooflineError: they cannot be installed.
-    """
     from roofline_mcp.proof import install
 
     click.echo("Getting the engine's parsers; the first time takes about a minute.", err=True)

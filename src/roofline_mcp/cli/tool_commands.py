@@ -13,7 +13,7 @@ import click
 
 from roofline_mcp.backend.caller import Caller
 from roofline_mcp.cli import extras, terminal
-from roofline_mcp.cli.settings import caller_from_options
+from roofline_mcp.cli.startup import caller_from_options
 from roofline_mcp.doors import CommandLine
 from roofline_mcp.errors import BadInput
 from roofline_mcp.operations import dispatch

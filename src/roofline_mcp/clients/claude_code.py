@@ -2,9 +2,8 @@
 
 import json
 
-from roofline_mcp.clients.documents import json_file
 from roofline_mcp.clients.mcp_server import SERVER_NAME, START_WAIT_S
-from roofline_mcp.clients.setup import Settings, Setup
+from roofline_mcp.clients.setup import Settings, Setup, json_file
 
 # Subagents, side requests and /model would otherwise ask the backend for a model that it does not serve.
 _MODEL_VARIABLES = (

@@ -1,17 +1,20 @@
 """Where a backend does not suit a client."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from roofline_mcp.catalog.clients import KnownClient
 from roofline_mcp.catalog.engines import client_traits
-from roofline_mcp.clients.routes import RouteState
 from roofline_mcp.doors import Door
 from roofline_mcp.engines.server import ServerFacts
 from roofline_mcp.text import excerpt
+from roofline_mcp.vocabulary import Api
+from roofline_mcp.wire.client import Http
 from roofline_mcp.wire.reply import ROUTES
 
 _USUAL_CONTEXT_TOKENS = 32_768
 _MOST_NAMES = 5
+RouteState = Literal["served", "missing", "wants_key", "unknown", "not_asked"]
 
 
 @dataclass(frozen=True)
@@ -99,3 +102,19 @@ class Fit:
         if asked:
             return f"The server does not list `{excerpt(asked, 60)}`. It lists {others}."
         return f"The server also lists {others}. Choose with {self.door.option('model')}."
+
+
+async def route_state(http: Http, api: Api, model: str) -> RouteState:
+    """Whether the server has this route. One that exists refuses a request with no prompt in its own way.
+
+    Raises:
+        Unreachable: no connection could be made.
+    """
+    # An unknown model also gets a 404, so ours is named. With no `input` at all, Ollama would load it and answer.
+    request = {"model": model, "input": 0, "max_tokens": 1}
+    status = (await http.exchange("POST", ROUTES[api], request)).status
+    if status in (404, 405, 501):
+        return "missing"
+    if status == 401:
+        return "wants_key"
+    return "served" if status in (200, 400, 422, 500) else "unknown"

@@ -6,8 +6,7 @@ from dataclasses import replace
 from roofline_mcp import urls
 from roofline_mcp.catalog.clients import KnownClient
 from roofline_mcp.catalog.location import read_resource
-from roofline_mcp.clients.documents import SettingsFile, literal
-from roofline_mcp.clients.setup import PLACEHOLDER_KEY, Settings, Setup, settings_for
+from roofline_mcp.clients.setup import PLACEHOLDER_KEY, Settings, SettingsFile, Setup, literal, settings_for
 
 # LiteLLM does not start without a key of its own, which its clients must send.
 _KEY_VARIABLE = "LITELLM_MASTER_KEY"

@@ -1,30 +1,31 @@
-"""How a client starts this server, how long it waits for it, and which tools it may call unasked."""
+"""How a client starts this server, here or over ssh, how long it waits for it, and which tools it may call unasked."""
 
+import re
+import shlex
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from roofline_mcp import urls
 from roofline_mcp.config import Backend, Config
+from roofline_mcp.doors import SUBCOMMANDS
+from roofline_mcp.errors import BadInput
+from roofline_mcp.text import excerpt
 
 SERVER_NAME = "roofline"
-READ_ONLY_TOOLS = (
-    "diagnose_backend",
-    "detect_family",
-    "recommend_parsers",
-    "render_launch_flags",
-    "run_smoke",
-    "explain_failure",
-    "render_client_config",
-)
 RESTART_TOOL = "restart_backend"
+READ_ONLY_TOOLS = tuple(tool for tool in SUBCOMMANDS if tool != RESTART_TOOL)
 START_WAIT_S = 60
 _PROGRAM = "roofline-mcp"
 _VERIFYING_S = 600
 # Without these the server would not share its config and plans with the command line.
 _LOCATION_VARIABLES = ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_RUNTIME_DIR")
+_DESTINATION = re.compile(r"\w[\w.@:-]{0,127}", re.ASCII)
+# A password prompt would hang the client. Keep-alives carry the connection through a long restart.
+_SSH = ("ssh", "-T", "-o", "BatchMode=yes", "-o", "ServerAliveInterval=30")
 
 
 @dataclass(frozen=True)
@@ -73,3 +74,23 @@ def this_server(config: Config, url: str, backend: Backend | None, key_variable:
         ready_timeout_s=max((known.ready_timeout_s for known in backends), default=Backend.ready_timeout_s),
         restart_approved=bool(backend and backend.manager and backend.approval == "standing"),
     )
+
+
+def over_ssh(server: McpServer, destination: str) -> McpServer:
+    """The same server, as the other machine starts it.
+
+    Raises:
+        BadInput: `destination` is not a host, with or without a user.
+    """
+    if not _DESTINATION.fullmatch(destination):
+        raise BadInput(f"`{excerpt(destination, 60)}` is not an ssh destination.", "Give it like gpu1 or me@gpu1.")
+    variables = ["env", *(f"{name}={value}" for name, value in server.env.items())] if server.env else []
+    argv = (*_SSH, destination, shlex.join([*variables, *server.argv]))
+    return replace(server, argv=argv, env={}, passed_variables=("SSH_AUTH_SOCK",))
+
+
+def tunnel_command(url: str, destination: str) -> str:
+    """Gives the other machine the same loopback address."""
+    host = urlsplit(url).hostname or ""
+    address = f"[{host}]:{urls.port(url)}" if ":" in host else f"{host}:{urls.port(url)}"
+    return shlex.join(["ssh", "-N", "-L", f"{address}:{address}", destination])

@@ -3,9 +3,8 @@
 import re
 from typing import Any
 
-from roofline_mcp.clients.documents import SettingsFile, json_file
 from roofline_mcp.clients.mcp_server import SERVER_NAME
-from roofline_mcp.clients.setup import PLACEHOLDER_KEY, Settings, Setup
+from roofline_mcp.clients.setup import PLACEHOLDER_KEY, Settings, SettingsFile, Setup, json_file
 
 
 def settings(setup: Setup) -> Settings:

@@ -11,13 +11,13 @@ from typing import Any
 from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.catalog.registry import registry_for
 from roofline_mcp.demo import replies, scripted_model
-from roofline_mcp.demo.tokenizer import END_OF_TURN, Tokenizer
+from roofline_mcp.demo.scripted_model import END_OF_TURN, Tokenizer
 from roofline_mcp.engines.arguments import EngineCommand, read_command
+from roofline_mcp.json_values import Json
 
 VERSION = "0.35.0"
 _CONTEXT_TOKENS = 131072
 
-Json = dict[str, Any]
 # A document, or the events of a stream.
 Answer = Json | Iterable[Json]
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from roofline_mcp.demo.tokenizer import split
+from roofline_mcp.demo.scripted_model import split
 
 _READ_JSON_CALLS = ("ernie45", "granite4", "hermes", "qwen3_json", "ripple")
 # These know the same tags but expect another body, so they take the text and give no call.

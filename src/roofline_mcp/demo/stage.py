@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from roofline_mcp.demo.tokenizer import MODEL_FOLDER
+from roofline_mcp.demo.scripted_model import MODEL_FOLDER
 from roofline_mcp.errors import Unreachable
 from roofline_mcp.policy import Endpoint
 from roofline_mcp.restart import readiness

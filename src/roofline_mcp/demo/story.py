@@ -1,20 +1,25 @@
 """The whole loop over MCP stdio: a silent fault, its diagnosis, the gate, and one restart."""
 
 import json
+import os
+import sys
 import textwrap
 from typing import Any
 
 import anyio
 import click
+from mcp import Client, StdioServerParameters, types
 
-from roofline_mcp.demo.mcp_client import StdioServer
 from roofline_mcp.demo.stage import BACKEND, PROFILE, Engine, Stage, staged
-from roofline_mcp.json_values import Json
+from roofline_mcp.errors import RooflineError
+from roofline_mcp.json_values import Json, as_dict
 from roofline_mcp.policy import Endpoint
 from roofline_mcp.sources.smoke.probes import probes
 from roofline_mcp.sources.smoke.requests import Question
 from roofline_mcp.text import printable
 from roofline_mcp.wire.client import Http
+from roofline_mcp.wire.draft import text_of_parts
+from roofline_mcp.wire.read import read_reply
 
 _WRONG_FLAGS = ("--enable-auto-tool-choice", "--tool-call-parser", "qwen3_coder")
 
@@ -26,23 +31,28 @@ def play(engine: Engine) -> bool:
         RooflineError: the engine does not start, or a tool refuses.
     """
     click.secho(f"This demo runs on {engine.label}.", fg="yellow")
+    with staged(engine, _WRONG_FLAGS) as stage:
+        return anyio.run(_tell, stage, engine.url)
+
+
+async def _tell(stage: Stage, url: str) -> bool:
     person = _Person()
-    with (
-        staged(engine, _WRONG_FLAGS) as stage,
-        StdioServer(env=stage.environ, cwd=stage.folder, answer=person.answer) as server,
-    ):
+    program = StdioServerParameters(
+        command=sys.executable, args=["-m", "roofline_mcp"], env={**os.environ, **stage.environ}, cwd=stage.folder
+    )
+    async with Client(program, elicitation_callback=person.answer) as server:
         _heading("1. The backend is up, and tool calls vanish")
-        _say(f"{PROFILE}: {_profile(stage)}", anyio.run(_ask_for_a_call, engine.url))
-        plan_id = _diagnose(server)
+        _say(f"{PROFILE}: {_profile(stage)}", await _ask_for_a_call(url))
+        plan_id = await _diagnose(server)
         if plan_id is None:
             return False
-        _try_without_approval(server, stage, plan_id)
+        await _try_without_approval(server, stage, plan_id)
         _heading("4. A person approves this exact plan, and the backend restarts once")
         person.is_present = True
-        restart = _call(server, "restart_backend", plan_id=plan_id)
+        restart = await _call(server, "restart_backend", plan_id=plan_id)
         _say(f"{restart['status']}: {restart['summary']}")
         _heading("5. Tool calls work")
-        _say(f"{PROFILE}: {_profile(stage)}", anyio.run(_ask_for_a_call, engine.url))
+        _say(f"{PROFILE}: {_profile(stage)}", await _ask_for_a_call(url))
         click.echo("\nNext, on your own server: roofline-mcp doctor URL")
         return bool(restart["status"] == "verified" and restart["verdict"] == "pass")
 
@@ -50,17 +60,17 @@ def play(engine: Engine) -> bool:
 class _Person:
     is_present = False
 
-    def answer(self, request: Json) -> Json:
+    async def answer(self, context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
         if not self.is_present:
-            return {"action": "cancel"}
-        _say(textwrap.indent(request["params"]["message"], "| ", lambda line: True))
+            return types.ElicitResult(action="cancel")
+        _say(textwrap.indent(params.message, "| ", lambda line: True))
         _say("The demo says yes in your place, as this backend is its own.")
-        return {"action": "accept", "content": {"approve": True}}
+        return types.ElicitResult(action="accept", content={"approve": True})
 
 
-def _diagnose(server: StdioServer) -> str | None:
+async def _diagnose(server: Client) -> str | None:
     _heading("2. One call names the guilty layer")
-    diagnosis = _call(server, "diagnose_backend", backend=BACKEND)
+    diagnosis = await _call(server, "diagnose_backend", backend=BACKEND)
     _say(f"{diagnosis['verdict']}: {diagnosis['summary']}")
     for finding in diagnosis["findings"][:1]:
         _say(*(f"seen: {line}" for line in finding["evidence"]), f"fix: {finding['fix']}")
@@ -69,10 +79,10 @@ def _diagnose(server: StdioServer) -> str | None:
     return str(diagnosis["plan_id"]) if diagnosis["plan_id"] else None
 
 
-def _try_without_approval(server: StdioServer, stage: Stage, plan_id: str) -> None:
+async def _try_without_approval(server: Client, stage: Stage, plan_id: str) -> None:
     _heading("3. The agent alone cannot restart it")
     before = _profile(stage)
-    refusal = _call(server, "restart_backend", plan_id=plan_id)
+    refusal = await _call(server, "restart_backend", plan_id=plan_id)
     _say(f"{refusal['status']}: {refusal['summary']}")
     _say(f"{PROFILE} {'is as it was' if _profile(stage) == before else 'HAS CHANGED'}.")
 
@@ -83,15 +93,18 @@ async def _ask_for_a_call(url: str) -> str:
     async with Http(Endpoint(url)) as http:
         model = (await http.ask("/v1/models"))["data"][0]["id"]
         exchange = await http.exchange("POST", question.path, question.request(model, 128))
-    message = exchange.json()["choices"][0]["message"]
-    calls = [f"{call['function']['name']}({call['function']['arguments']})" for call in message.get("tool_calls", ())]
-    reply = f"content {json.dumps(message['content'])}, calls: {', '.join(calls) or 'none'}"
-    return f'"{question.sample.prompt}" -> HTTP {exchange.status}, {reply}'
+    reply = read_reply(exchange)
+    calls = ", ".join(f"{call.name}({call.arguments})" for call in reply.calls) or "none"
+    content = json.dumps(reply.content or None)
+    return f'"{question.sample.prompt}" -> HTTP {reply.status}, content {content}, calls: {calls}'
 
 
-def _call(server: StdioServer, tool: str, **arguments: Any) -> Json:
+async def _call(server: Client, tool: str, **arguments: Any) -> Json:
     click.secho(f"   > {tool} {json.dumps(arguments)}", fg="cyan")
-    return server.call(tool, **arguments)
+    result = await server.call_tool(tool, arguments)
+    if result.is_error:
+        raise RooflineError(text_of_parts(result.model_dump()["content"]), "Run the demo again.")
+    return as_dict(result.structured_content)
 
 
 def _profile(stage: Stage) -> str:

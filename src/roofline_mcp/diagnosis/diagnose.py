@@ -18,10 +18,8 @@ from roofline_mcp.diagnosis.scores import (
     score_causes,
 )
 from roofline_mcp.observations import Facts
-from roofline_mcp.recording.finding import Confidence
-from roofline_mcp.recording.judgement import Judgement
-from roofline_mcp.recording.recording import Account
-from roofline_mcp.recording.stack import Stack
+from roofline_mcp.recording.judgement import Confidence, Judgement
+from roofline_mcp.recording.recording import Account, Stack
 from roofline_mcp.text import shorten
 
 _MOST_SUSPECTS = 3

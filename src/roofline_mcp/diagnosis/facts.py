@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from roofline_mcp.catalog.facts import check_declared, group
-from roofline_mcp.catalog.rules import explained_by
+from roofline_mcp.catalog.rules import check_declared, explained_by, group
 from roofline_mcp.catalog.signatures import Sighting, find_signatures
 from roofline_mcp.diagnosis.described.account import read_account
 from roofline_mcp.diagnosis.parser_facts import parser_facts
@@ -12,8 +11,7 @@ from roofline_mcp.diagnosis.parsers import ParserEvidence, parser_evidence
 from roofline_mcp.diagnosis.stack_facts import stack_facts
 from roofline_mcp.observations import Facts, Observation, Symptom
 from roofline_mcp.recording.judgement import Judgement
-from roofline_mcp.recording.recording import Account
-from roofline_mcp.recording.stack import Stack
+from roofline_mcp.recording.recording import Account, Stack
 
 _ERRORS = (Symptom.SERVER_ERROR, Symptom.HISTORY_REFUSED, Symptom.FEATURE_REFUSED, Symptom.CONTEXT_EXCEEDED)
 

@@ -3,12 +3,11 @@
 from roofline_mcp.catalog import formats
 from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.catalog.registry import Registry
-from roofline_mcp.diagnosis.markup import CallText
-from roofline_mcp.diagnosis.parsers import InUse, ParserEvidence, is_foreign, lacks_its_switch
+from roofline_mcp.diagnosis.parsers import CallText, InUse, ParserEvidence, is_foreign, lacks_its_switch
 from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.models.detection import Detection
 from roofline_mcp.observations import Facts
-from roofline_mcp.recording.stack import Stack
+from roofline_mcp.recording.recording import Stack
 from roofline_mcp.text import excerpt
 from roofline_mcp.vocabulary import KINDS, Kind
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from roofline_mcp.catalog.facts import group
-from roofline_mcp.catalog.rules import Rule, rules
+from roofline_mcp.catalog.rules import Rule, group, rules
 from roofline_mcp.catalog.signatures import Sighting
 from roofline_mcp.observations import Facts
 from roofline_mcp.redaction import redact

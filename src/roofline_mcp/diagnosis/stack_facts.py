@@ -6,7 +6,7 @@ from roofline_mcp.catalog.engines import known_engine, title_of
 from roofline_mcp.catalog.families import family
 from roofline_mcp.engines.arguments import EngineCommand, find_option
 from roofline_mcp.observations import Facts
-from roofline_mcp.recording.stack import Stack
+from roofline_mcp.recording.recording import Stack
 from roofline_mcp.text import excerpt
 
 _VERY_LOW_PRECISION = re.compile(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from roofline_mcp.catalog.engines import Option, known_engine
 from roofline_mcp.engines.programs import Program, find_container_run, find_program, version_of_image
@@ -52,10 +52,6 @@ class EngineCommand:
     chat_template: str | None = None
     # llama.cpp's --chat-template, which takes the template's text, against its --chat-template-file.
     chat_template_is_inline: bool = False
-    chat_template_name: str | None = None
-    chat_template_kwargs: str | None = None
-    tokenizer: str | None = None
-    tokenizer_mode: str | None = None
     has_parser_plugin: bool = False
     context: int | None = None
     slots: int | None = None
@@ -67,8 +63,6 @@ class EngineCommand:
     image: str | None = None
     # From the image's tag.
     version: str | None = None
-    # The port on the host, when `docker run` publishes the engine's.
-    published_port: int | None = None
     # Every flag on the command line, as typed and in order.
     flags: tuple[str, ...] = ()
     api_key: str | None = field(default=None, repr=False)
@@ -90,15 +84,7 @@ def read_command(argv: Sequence[str], environ: Mapping[str, str] | None = None) 
         return describe(program, argv, {**(environ or {}), **{name: value for name, _, value in assignments}})
     passed = (entry.partition("=") for entry in run.values(argv, "-e", "--env"))
     inside = {name: value if given else (environ or {}).get(name, "") for name, given, value in passed}
-    command = describe(program, argv, inside)
-    return replace(command, published_port=published_port(command, run.values(argv, "-p", "--publish")))
-
-
-def published_port(command: EngineCommand, mappings: Sequence[str]) -> int | None:
-    """The host's port among mappings such as `127.0.0.1:8001:8000`."""
-    inside = command.port or known_engine(command.engine).default_port
-    found = (re.search(rf"(?:^|:)(\d{{1,5}}):{inside}(?:/tcp)?$", mapping) for mapping in mappings)
-    return next((int(match[1]) for match in found if match), None)
+    return describe(program, argv, inside)
 
 
 def find_option(engine: Engine, flag: str) -> Option | None:
@@ -193,10 +179,6 @@ def _command(program: Program, values: Values, flags: tuple[str, ...]) -> Engine
         reasoning_format=text("reasoning_format"),
         chat_template=text("chat_template", "inline_template"),
         chat_template_is_inline=bool(text("inline_template") and not text("chat_template")),
-        chat_template_name=text("chat_template_name"),
-        chat_template_kwargs=text("chat_template_kwargs"),
-        tokenizer=text("tokenizer"),
-        tokenizer_mode=text("tokenizer_mode"),
         has_parser_plugin=bool(text("tool_parser_plugin", "reasoning_parser_plugin")),
         context=_count(text("context")),
         slots=_count(text("slots")),

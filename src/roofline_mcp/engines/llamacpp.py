@@ -6,8 +6,7 @@ from typing import Any, Self
 from urllib.parse import quote
 
 from roofline_mcp.engines.arguments import read_command
-from roofline_mcp.engines.raw_output import text_from_logprobs
-from roofline_mcp.engines.server import Server, prompt_fields
+from roofline_mcp.engines.server import Server, prompt_fields, text_from_logprobs
 from roofline_mcp.engines.status import raise_if_not_ready
 from roofline_mcp.json_values import Json, at, count_at, list_at, text_at
 from roofline_mcp.wire.client import Exchange, Http

@@ -4,8 +4,7 @@ import re
 from collections.abc import Container
 from typing import Any, Self
 
-from roofline_mcp.engines.raw_output import text_from_logprobs
-from roofline_mcp.engines.server import Server
+from roofline_mcp.engines.server import Server, text_from_logprobs
 from roofline_mcp.errors import Unreachable
 from roofline_mcp.json_values import Json, at, count_at, list_at, parse_json, text_at
 from roofline_mcp.wire.client import Exchange, Http

@@ -15,20 +15,7 @@ _ONLY_MENTIONS = re.compile(
     r"chmod|install|test|\[\[?|sed|awk|cmake|make|pip3?|systemctl|journalctl|supervisorctl|log\w*|info|warn|die|error"
 )
 _CONTAINER_TOOLS = ("docker", "podman", "nerdctl")
-_CONTAINER_CHORES = (
-    "build",
-    "pull",
-    "push",
-    "tag",
-    "start",
-    "stop",
-    "restart",
-    "kill",
-    "rm",
-    "logs",
-    "inspect",
-    "wait",
-)
+_CONTAINER_CHORES = re.compile(r"build|pull|push|tag|start|stop|restart|kill|rm|logs|inspect|wait")
 _WRAPPER = re.compile(r"sudo|exec|env|nohup|nice|time|setsid|stdbuf|xargs|tini|-.*|\w+=.*")
 # After a word that is unknown, these show that it was the image.
 _FIRST_ENGINE_FLAG = re.compile(r"--(?:model|host|port|served|config|tensor|max|enable|tool)(?:[-_=].*)?")
@@ -71,7 +58,7 @@ def only_mentions(argv: Sequence[str]) -> bool:
     """Whether the command is one that prints, searches or copies, and so starts nothing that it names."""
     program, verb, *_ = (*_unwrapped(argv), "", "")
     if program_name(program) in _CONTAINER_TOOLS:
-        return verb in _CONTAINER_CHORES
+        return bool(_CONTAINER_CHORES.fullmatch(verb))
     return not argv or bool(_ONLY_MENTIONS.fullmatch(program_name(program)))
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from roofline_mcp.engines.raw_output import generated_ids
-from roofline_mcp.engines.server import Server, prompt_fields
+from roofline_mcp.engines.server import Server, generated_ids, prompt_fields
 from roofline_mcp.engines.status import raise_if_not_ready
 from roofline_mcp.errors import BadInput, Unreachable
 from roofline_mcp.json_values import Json, as_dict, as_dicts, as_text, count_at, list_at, text_at

@@ -2,8 +2,7 @@
 
 from typing import Any, Self
 
-from roofline_mcp.engines.raw_output import generated_ids
-from roofline_mcp.engines.server import Server, prompt_fields
+from roofline_mcp.engines.server import Server, generated_ids, prompt_fields
 from roofline_mcp.json_values import Json, list_at, text_at
 from roofline_mcp.wire.client import Exchange
 

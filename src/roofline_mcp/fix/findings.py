@@ -12,8 +12,8 @@ from roofline_mcp.doors import Door
 from roofline_mcp.fix.decide import PARSER_CAUSES, fix_for_causes, likely_fix
 from roofline_mcp.fix.fix import Fix
 from roofline_mcp.fix.recommend import recommend
-from roofline_mcp.recording.finding import Finding
-from roofline_mcp.recording.stack import Stack
+from roofline_mcp.recording.judgement import Finding
+from roofline_mcp.recording.recording import Stack
 
 _WHAT_EACH_GIVES = (
     "With it, thinking goes to its own field; without it, `content` keeps the raw text, which suits collecting "

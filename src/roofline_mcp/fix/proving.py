@@ -25,7 +25,7 @@ from roofline_mcp.proof.interpreter import child_reader
 from roofline_mcp.proof.live import ServerReader
 from roofline_mcp.proof.prove import Proof, Wanted, no_proof
 from roofline_mcp.proof.readers import NoProof, Pair, Reader
-from roofline_mcp.recording.stack import Stack
+from roofline_mcp.recording.recording import Stack
 from roofline_mcp.vocabulary import Kind
 
 

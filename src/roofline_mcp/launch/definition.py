@@ -1,12 +1,13 @@
 """Reading a launch definition: which engine it starts, and how. Nothing is sourced or run."""
 
+import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from roofline_mcp.catalog.engines import title_of
-from roofline_mcp.engines.arguments import EngineCommand
-from roofline_mcp.errors import BadInput
+from roofline_mcp.engines.arguments import EngineCommand, read_command
+from roofline_mcp.errors import BadInput, RooflineError
 from roofline_mcp.launch.invocation import Workload
 from roofline_mcp.launch.kinds import FORMATS, Kind
 from roofline_mcp.launch.pasted import as_typed
@@ -18,6 +19,7 @@ from roofline_mcp.redaction import remember_secret
 from roofline_mcp.vocabulary import Engine
 
 Drafts = Mapping[Path | None, bytes]
+_LONGEST_HINT = 20_000
 
 
 @dataclass(frozen=True)
@@ -119,3 +121,12 @@ def _read(path: Path | None, service: str | None, blank: Sources) -> Launch:
         reading.sources,
         lambda drafts: _read(path, service, reading.sources.afresh(drafts)),
     )
+
+
+def read_command_line(text: str, engine: Engine | None = None) -> EngineCommand | None:
+    """A command that was pasted as a hint, or None. It opens no file, and takes text that a shell would refuse."""
+    text = text[:_LONGEST_HINT]
+    with contextlib.suppress(RooflineError):
+        return read_pasted(text, None, None, engine=engine).command
+    # A process listing has lost its quotes, and a paste may be cut off or run on into prose.
+    return read_command([word.strip("'\"`,[]()") for word in text.split() if word != "\\"])

@@ -31,6 +31,8 @@ class CannotEdit(Refused):
 
 @dataclass(frozen=True)
 class Change:
+    """One file before and after. Plans store these."""
+
     path: Path
     old: bytes = field(repr=False)
     new: bytes = field(repr=False)

@@ -43,12 +43,12 @@ class Document:
 
 @dataclass(frozen=True)
 class Workload:
-    """The Kubernetes object that runs the engine."""
+    """The Kubernetes object that runs the engine. Plans store these."""
 
     kind: str
     name: str
-    namespace: str | None
-    container: str
+    namespace: str | None = None
+    container: str | None = None
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,6 @@ class Invocation:
     image: str | None = None
     # False when the words are arguments for the image's own entrypoint.
     has_entrypoint: bool = True
-    # As in `8001:8000`.
-    ports: tuple[str, ...] = ()
     # The command that it stands inside, such as a `docker run`, up to its own first word.
     wrapper: Sequence[Word] = ()
     # Writes flags where the definition has no word yet to put them beside.

@@ -32,6 +32,7 @@ Kind = Literal[
 @dataclass(frozen=True)
 class Format:
     title: str
+    # It raises `BadInput` on a syntax error, and `Refused` for a further file outside the allowed paths.
     read: Callable[[Document, Sources], list[Invocation]]
     # A `service` that such a file lacks is a mistake. Elsewhere it may only be the manager's name for the file.
     names_its_services: bool = False
@@ -64,9 +65,7 @@ _ONLY_VARIABLES = re.compile(rf"(?m)(?:\s++|#.*+|(?:export )?\w+[ \t]*=[ \t]*{_V
 
 
 def kind_of(document: Document) -> Kind:
-    """Raises:
-    BadInput: the file is in a language that we do not read.
-    """
+    """The document's format. A language that we do not read is `BadInput`."""
     text, path = document.text.text, document.path
     if _OTHER_LANGUAGE.fullmatch(path.name):
         raise BadInput(

@@ -26,10 +26,7 @@ class Reading:
 
 
 def find_commands(path: Path | None, service: str | None, sources: Sources) -> Reading:
-    """Raises:
-    Refused: a file that is needed lies outside the allowed paths.
-    BadInput: it cannot be read, or no command starts an engine.
-    """
+    """The first reading that starts an engine. With none, it raises what stood in the way."""
     readings = [_reading(path, service, sources)]
     if not readings[0].has_engine and not sources.explores:
         readings.append(_reading(path, service, replace(sources.afresh({}), explores=True)))

@@ -125,9 +125,7 @@ class Sources:
         return self.policy is not None and os.path.lexists(path)
 
     def read(self, view: View, name: str) -> Traced:
-        """Raises:
-        Refused, BadInput: as `open` does, or nothing here says what the container has at that path.
-        """
+        """The text at a path as the command sees it. It raises as `open` does, and where nothing is mounted."""
         found = view.locate(name)
         if found is None:
             raise BadInput(f"{excerpt(name)} is inside a container or on another machine.", "Name that file itself.")

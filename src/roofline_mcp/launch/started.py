@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from roofline_mcp.catalog.engines import known_engine, known_engines
-from roofline_mcp.engines.arguments import EngineCommand, Occurrence, describe, is_flag, published_port, scan
+from roofline_mcp.engines.arguments import EngineCommand, Occurrence, describe, is_flag, scan
 from roofline_mcp.engines.programs import (
     Program,
     engine_of_flags,
@@ -136,14 +136,11 @@ def _described(started: Started, program: Program, sources: Sources) -> Started:
             command = describe(program, started.argv, environ, config.values)
         except RooflineError as error:
             sources.warn(f"The --config file was not read, so what it sets is unknown. {error}")
-    command = replace(command, published_port=published_port(command, invocation.ports))
     return replace(started, command=command, config=config)
 
 
 def choose(commands: Sequence[Started], service: str | None, *, must_match: bool) -> Started:
-    """Raises:
-    BadInput: `service` names none of the engines, or does not tell them apart.
-    """
+    """The command that `service` means. It is `BadInput` if that is none of the engines, or several."""
     engines = [each for each in commands if each.command]
     if len(engines) > _MOST_ENGINES:
         raise BadInput(f"The definition starts over {_MOST_ENGINES} engines.", "Give the one command that you mean.")

@@ -123,7 +123,6 @@ def _container(invocation: Invocation, run: ContainerRun, sources: Sources) -> I
         names=(*invocation.names, *(name.text for name in values("--name"))),
         image=words[run.image_at].value.text,
         has_entrypoint=bool(entrypoint),
-        ports=tuple(port.text for port in values("-p", "--publish")),
         wrapper=words[: run.image_at + 1],
     )
 

@@ -136,9 +136,7 @@ class Node:
 
 
 def documents(text: Traced) -> list[Node]:
-    """Raises:
-    BadInput: the text is not valid YAML.
-    """
+    """The root of each YAML document. Invalid YAML is `BadInput`."""
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
@@ -155,9 +153,6 @@ def documents(text: Traced) -> list[Node]:
 
 
 def first_document(text: Traced) -> Node:
-    """Raises:
-    BadInput: the text is not valid YAML.
-    """
     return next(filter(None, documents(text)), Node(text))
 
 

@@ -51,9 +51,7 @@ def attempt(render: Render, conversation: Conversation, dialect: Dialect) -> Att
 
 
 def study_calls(render: Render) -> CallStudy:
-    """Raises:
-    TemplateUnusable: no question can be rendered with it, or it hit a limit.
-    """
+    """Render marked calls. A template that renders no question, or hits a limit, is `TemplateUnusable`."""
     study = _study_prompt(render)
     history = Conversation(TOOLS, Turn((CALL,)), with_results=True)
     # Some templates refuse or drop a whole exchange, yet write a call that ends the conversation.

@@ -48,10 +48,7 @@ def read_cached(repository: Repository) -> Metadata | None:
 
 
 def read_repository(repository: Repository) -> Metadata:
-    """Raises:
-    BadInput: the repository is missing or gated, or has no metadata.
-    Unreachable: the Hub cannot be reached and the cache has nothing.
-    """
+    """The metadata from the cache, or else the Hub. It raises `BadInput` or `Unreachable` with neither."""
     cached = read_cached(repository)
     if cached and cached.template:
         return cached

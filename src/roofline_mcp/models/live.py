@@ -12,7 +12,7 @@ from roofline_mcp import urls
 from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.errors import BadInput
 from roofline_mcp.models import hub, local, metadata, quantization
-from roofline_mcp.models.assess import assess
+from roofline_mcp.models.detect import assess
 from roofline_mcp.models.detection import Detection
 from roofline_mcp.models.judge import judge
 from roofline_mcp.models.metadata import Metadata

@@ -41,9 +41,7 @@ def typed_path(typed: str) -> Path:
 
 
 def read_model(path: Path) -> Metadata:
-    """Raises:
-    BadInput: there is no model there, or the file that should hold its template is damaged.
-    """
+    """The metadata of a folder or file. No model there, or a damaged template file, is `BadInput`."""
     try:
         path = Path(os.path.abspath(path))  # noqa: PTH100 (resolving links would lose the names in a hub cache)
         if path.is_dir():
@@ -60,9 +58,7 @@ def read_model(path: Path) -> Metadata:
 
 
 def read_template(path: Path, tokenizer: dict[str, Any] | None = None) -> ChatTemplate:
-    """Raises:
-    BadInput: the file is missing, damaged or holds no template.
-    """
+    """The template in a Jinja or JSON file. A file without a sound one is `BadInput`."""
     if path.suffix != ".json":
         return metadata.chat_template(_read_text(path, LARGEST_TEMPLATE), path.name, tokenizer)
     document = _read_json(path)

@@ -31,16 +31,12 @@ def study(render: Render, source: str | None) -> Study:
 
 
 async def study_template(template: ChatTemplate) -> Study:
-    """Raises:
-    TemplateUnusable: it renders no question, or hit a limit.
-    """
+    """Study it in the sandbox. One that renders no question, or hits a limit, is `TemplateUnusable`."""
     return await with_template(template, lambda render: study(render, template.text))
 
 
 async def study_server(server: "Server") -> Study:
-    """Raises:
-    TemplateUnusable: the server does not show its prompts.
-    """
+    """Study the prompts that a server renders. It raises `TemplateUnusable` if that shows none."""
     return await with_server(server, lambda render: study(render, None))
 
 

@@ -12,9 +12,7 @@ class ToolArguments(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
 
 
-class ToolResult(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
+class ToolResult(BaseModel, defer_build=True):
     summary: str
     next_step: str
 

@@ -19,7 +19,7 @@ from roofline_mcp.fix.fix import Fix
 from roofline_mcp.fix.proving import recommend_for_release
 from roofline_mcp.operations import run_smoke
 from roofline_mcp.operations.base import ToolArguments
-from roofline_mcp.recording.stack import Stack
+from roofline_mcp.recording.recording import Stack
 from roofline_mcp.restart.proposal import FETCH_TEMPLATE, propose_for_backend
 from roofline_mcp.sources.smoke.runner import SmokeOptions
 from roofline_mcp.text import excerpt

@@ -21,11 +21,9 @@ from roofline_mcp.models.detect import detect, detect_name
 from roofline_mcp.observations import Observation, Symptom
 from roofline_mcp.operations.base import ToolArguments, ToolResult
 from roofline_mcp.operations.run_smoke import smoke
-from roofline_mcp.recording.finding import Finding
-from roofline_mcp.recording.judgement import Judgement
-from roofline_mcp.recording.recording import Account
+from roofline_mcp.recording.judgement import Finding, Judgement
+from roofline_mcp.recording.recording import Account, Stack
 from roofline_mcp.recording.report import Report, load_report
-from roofline_mcp.recording.stack import Stack
 from roofline_mcp.sources.paste.hints import Hints
 from roofline_mcp.sources.paste.read import read_paste
 from roofline_mcp.sources.replay import replay

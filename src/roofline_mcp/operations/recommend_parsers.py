@@ -21,7 +21,7 @@ from roofline_mcp.models.detection import Detection
 from roofline_mcp.operations.base import ToolArguments, ToolResult
 from roofline_mcp.proof.prove import Proof, Status
 from roofline_mcp.proof.trials import Trial
-from roofline_mcp.recording.stack import Stack
+from roofline_mcp.recording.recording import Stack
 from roofline_mcp.text import excerpt
 from roofline_mcp.vocabulary import KINDS, Basis, Engine, Kind
 

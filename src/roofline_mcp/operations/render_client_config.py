@@ -10,12 +10,10 @@ from roofline_mcp.backend.caller import Caller
 from roofline_mcp.backend.connection import connected
 from roofline_mcp.backend.target import Target, resolve_target
 from roofline_mcp.catalog.clients import KnownClient, known_client
-from roofline_mcp.clients import litellm, ssh
-from roofline_mcp.clients.documents import SettingsFile
-from roofline_mcp.clients.fit import Fit
-from roofline_mcp.clients.mcp_server import this_server
-from roofline_mcp.clients.routes import RouteState, route_state
-from roofline_mcp.clients.setup import Settings, Setup, settings_for
+from roofline_mcp.clients import litellm
+from roofline_mcp.clients.fit import Fit, RouteState, route_state
+from roofline_mcp.clients.mcp_server import over_ssh, this_server, tunnel_command
+from roofline_mcp.clients.setup import Settings, SettingsFile, Setup, settings_for
 from roofline_mcp.clients.thinking import thinking_for
 from roofline_mcp.engines.server import ServerFacts
 from roofline_mcp.errors import BadInput, Unauthorized, Unreachable
@@ -88,7 +86,7 @@ def _setup(fit: Fit, target: Target, destination: str | None, caller: Caller) ->
     if not key_variable and (target.endpoint.api_key or fit.route == "wants_key"):
         key_variable = _DEFAULT_KEY_VARIABLE
     server = this_server(caller.config, url, backend, key_variable)
-    server = ssh.over_ssh(server, destination) if destination else server
+    server = over_ssh(server, destination) if destination else server
     return Setup(url, _usable_name(fit.facts.model), fit.context_tokens, key_variable, server)
 
 
@@ -108,7 +106,7 @@ def _next_step(fit: Fit, setup: Setup, settings: Settings, destination: str | No
     if setup.key_variable:
         steps.append(f"Export the backend's key as {setup.key_variable}.")
     if destination and urls.is_loopback(setup.url):
-        steps.append(f"On the client's machine, keep `{ssh.tunnel_command(setup.url, destination)}` running.")
+        steps.append(f"On the client's machine, keep `{tunnel_command(setup.url, destination)}` running.")
     if fit.uses_proxy:
         steps.append(litellm.how_to_start(setup))
     if settings.env:

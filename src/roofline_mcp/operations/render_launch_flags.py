@@ -20,7 +20,7 @@ from roofline_mcp.fix.for_launch import fix_for_launch
 from roofline_mcp.launch.definition import Launch, read_launch, read_pasted
 from roofline_mcp.launch.review import unknown_names
 from roofline_mcp.operations.base import ToolArguments, ToolResult
-from roofline_mcp.recording.stack import Stack
+from roofline_mcp.recording.recording import Stack
 from roofline_mcp.restart.proposal import FETCH_TEMPLATE, Proposal, propose
 from roofline_mcp.text import excerpt
 from roofline_mcp.vocabulary import KINDS, Engine

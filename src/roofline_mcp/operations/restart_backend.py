@@ -12,7 +12,7 @@ from roofline_mcp.config import Config
 from roofline_mcp.doors import Door
 from roofline_mcp.errors import Refused, RooflineError
 from roofline_mcp.operations.base import ToolArguments, ToolResult
-from roofline_mcp.recording.finding import Finding
+from roofline_mcp.recording.judgement import Finding
 from roofline_mcp.restart import approval, audit, control, edits, readiness
 from roofline_mcp.restart.managers import logs
 from roofline_mcp.restart.managers.known import manager_for

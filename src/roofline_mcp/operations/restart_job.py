@@ -13,7 +13,7 @@ from roofline_mcp.config import Config
 from roofline_mcp.errors import Unreachable
 from roofline_mcp.operations import dispatch
 from roofline_mcp.policy import Policy
-from roofline_mcp.recording.finding import Finding
+from roofline_mcp.recording.judgement import Finding
 from roofline_mcp.restart.job import Job
 from roofline_mcp.restart.records import Health, Plan
 from roofline_mcp.state import Store

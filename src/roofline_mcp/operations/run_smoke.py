@@ -15,13 +15,11 @@ from roofline_mcp.errors import BadInput, StoreError, Unreachable
 from roofline_mcp.fix.findings import findings_of
 from roofline_mcp.observations import Observation, Symptom
 from roofline_mcp.operations.base import ToolArguments, ToolResult
-from roofline_mcp.recording.expected import Depth
-from roofline_mcp.recording.finding import Finding
-from roofline_mcp.recording.judgement import Check, FailureRate, Judgement
-from roofline_mcp.recording.recording import Recording
+from roofline_mcp.recording.judgement import Check, FailureRate, Finding, Judgement
+from roofline_mcp.recording.recording import Recording, Stack
 from roofline_mcp.recording.report import make_report, save_report
-from roofline_mcp.recording.stack import Stack
 from roofline_mcp.recording.summary import brief_checks
+from roofline_mcp.recording.turn import Depth
 from roofline_mcp.sources.smoke.runner import SmokeOptions, record_smoke
 from roofline_mcp.vocabulary import Client, Verdict
 

@@ -13,7 +13,7 @@ from roofline_mcp.catalog.registry import registry_for
 from roofline_mcp.catalog.versions import Version, read_version
 from roofline_mcp.errors import BadInput, RooflineError
 from roofline_mcp.proof import releases
-from roofline_mcp.proof.sources import read_names
+from roofline_mcp.proof.installed import read_names
 from roofline_mcp.text import excerpt
 from roofline_mcp.vocabulary import Engine
 

@@ -58,9 +58,7 @@ class ChildReader:
         return [Reading(**reading) for reading in answer["readings"]]
 
     async def ask(self, question: dict[str, Any]) -> dict[str, Any]:
-        """Raises:
-        NoProof: the child failed, died or hung.
-        """
+        """The child's answer. It raises `NoProof` if the child fails, dies or hangs."""
         try:
             with anyio.fail_after(_ANSWER_LIMIT_S):
                 await self._questions.send(json.dumps(question).encode() + b"\n")

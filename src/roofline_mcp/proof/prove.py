@@ -48,9 +48,7 @@ async def prove(
     wanted: Wanted,
     response_template: Mapping[str, Any] | None = None,
 ) -> Proof:
-    """Raises:
-    NoProof: the engine stopped answering.
-    """
+    """Try the wanted parsers and their rivals, and choose. It raises `NoProof` if the engine stops answering."""
     await reader.set_model(samples, response_template)
     search = _Search(reader, samples.samples, registry, wanted)
     documented = search.pair

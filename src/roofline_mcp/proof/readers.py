@@ -50,7 +50,4 @@ class Reader(Protocol):
         """Whose samples will be read next. `response_template` is from its tokenizer's config."""
 
     async def read(self, pair: Pair, samples: Sequence[Sample], *, streamed: bool) -> list[Reading]:
-        """Raises:
-        NotRun: these parsers cannot be tried.
-        NoProof: no others can be either.
-        """
+        """Each sample's reading. It raises `NotRun` if this pair cannot be tried, and `NoProof` if none can."""

@@ -88,17 +88,12 @@ def release_source(engine: Engine, release: str) -> Path:
 
 
 def pip(arguments: Sequence[str], purpose: str) -> str:
-    """Raises:
-    RooflineError: pip is missing or failed. `purpose` completes "Could not ...".
-    """
+    """Run pip and give its output. A failure is a `RooflineError`, where `purpose` completes "Could not ..."."""
     command = [str(_python_with_pip()), "-m", "pip", "--disable-pip-version-check", "--no-input", *arguments]
     return run_step(command, purpose, "Check the version, and that `pip download` reaches your package index.")
 
 
 def run_step(command: Sequence[str], purpose: str, next_step: str) -> str:
-    """Raises:
-    RooflineError: the command failed.
-    """
     step = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
     if step.returncode:
         lines = (step.stderr.strip() or step.stdout.strip() or "no message").splitlines()

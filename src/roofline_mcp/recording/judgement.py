@@ -1,27 +1,27 @@
-"""What the checks make of a recording, before anything is blamed."""
+"""What is made of a recording: the judgement of the checks, and the findings that name a cause."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
+from roofline_mcp.doors import Door
 from roofline_mcp.observations import Facts, Observation
 from roofline_mcp.recording.turn import Turn
 from roofline_mcp.vocabulary import CheckStatus, Verdict
 
+Confidence = Literal["high", "medium", "low"]
 
-class Check(BaseModel):
-    model_config = ConfigDict(defer_build=True)
 
+class Check(BaseModel, defer_build=True):
     name: str
     status: CheckStatus
     detail: str
 
 
-class FailureRate(BaseModel):
+class FailureRate(BaseModel, defer_build=True):
     """With its 95% Wilson interval."""
-
-    model_config = ConfigDict(defer_build=True)
 
     failed: int
     tried: int
@@ -53,3 +53,24 @@ class Judgement:
     @property
     def statuses(self) -> dict[str, CheckStatus]:
         return {check.name: check.status for check in self.checks}
+
+
+class Finding(BaseModel, defer_build=True):
+    """One answer: a cause, why it is suspected, what to do and how to make sure."""
+
+    cause: str
+    layer: str
+    confidence: Confidence
+    # Our own sentences. Untrusted text stands in them only as a bounded, redacted quotation.
+    evidence: list[str]
+    # Built from the catalog alone.
+    fix: str
+    next_check: str
+    # The engine's flags as argv words, where the fix is a change of launch flags.
+    flags: list[str] = []
+    # The one missing fact that would decide between this cause and its rivals.
+    question: str | None = None
+
+    def restated(self, door: Door) -> Self:
+        """This finding for another door, where it was stored without what it was made from."""
+        return self.model_copy(update={"fix": door.restate(self.fix), "next_check": door.restate(self.next_check)})

@@ -1,12 +1,54 @@
 """A stack and its turns: all that a source hands on, and all that is judged."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from typing import Self
 
+from roofline_mcp.engines.arguments import EngineCommand
+from roofline_mcp.engines.server import ServerFacts
+from roofline_mcp.models.detection import Detection
 from roofline_mcp.observations import Facts
-from roofline_mcp.recording.expected import Probe
-from roofline_mcp.recording.stack import Stack
-from roofline_mcp.recording.turn import Turn
+from roofline_mcp.recording.turn import Probe, Turn
+from roofline_mcp.vocabulary import Engine
+
+
+@dataclass(frozen=True)
+class Stack:
+    """What is known of the programs and the model behind an address. Any part may be missing."""
+
+    url: str | None = None
+    uses_key: bool = False
+    engine: Engine | None = None
+    engine_version: str | None = None
+    model: str | None = None
+    command: EngineCommand | None = None
+    # It was read from the launch file, which may have been edited since the engine started.
+    command_may_be_stale: bool = False
+    # What the server says of itself.
+    facts: ServerFacts | None = None
+    detection: Detection | None = None
+    # The SHA-256 of the chat template, which is kept where its text is not.
+    template_hash: str | None = None
+    client: str | None = None
+    proxy: str | None = None
+
+    @property
+    def context_tokens(self) -> int | None:
+        return self.facts.context_tokens if self.facts else None
+
+    def corrected_by(self, better: "Stack") -> Self:
+        """This stack, with every part that `better` knows in place of its own."""
+        parts = {part.name: getattr(better, part.name) for part in fields(better)}
+        return replace(self, **{name: part for name, part in parts.items() if part})
+
+    def fit_to_store(self) -> Self:
+        """This stack without its keys, and without the text of its template."""
+        command = self.command and replace(self.command, api_key=None, values={})
+        detection = self.detection
+        if detection and detection.template:
+            detection = replace(detection, template=replace(detection.template, text="", tokens={}), special_tokens=())
+        facts = self.facts and replace(self.facts, chat_template=None)
+        return replace(self, command=command, facts=facts, detection=detection)
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from typing import Literal
 from xml.etree import ElementTree
 
-from roofline_mcp.recording.finding import Finding
-from roofline_mcp.recording.judgement import Check
+from roofline_mcp.recording.judgement import Check, Finding
 from roofline_mcp.recording.report import FORMAT_VERSION, Report
 from roofline_mcp.recording.stored_turn import StoredTurn
 from roofline_mcp.text import printable, shorten

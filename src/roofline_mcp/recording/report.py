@@ -3,18 +3,16 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from roofline_mcp.engines.server import ServerFacts
 from roofline_mcp.errors import StoreError
 from roofline_mcp.observations import Facts, Observation
-from roofline_mcp.recording.expected import Depth, Probe
-from roofline_mcp.recording.finding import Finding
-from roofline_mcp.recording.judgement import Check, FailureRate, Judgement
-from roofline_mcp.recording.recording import Recording
-from roofline_mcp.recording.stack import Stack
+from roofline_mcp.recording.judgement import Check, FailureRate, Finding, Judgement
+from roofline_mcp.recording.recording import Recording, Stack
 from roofline_mcp.recording.stored_turn import StoredTurn, store_turns
 from roofline_mcp.recording.summary import summarize
+from roofline_mcp.recording.turn import Depth, Probe
 from roofline_mcp.redaction import map_strings, redact_json
 from roofline_mcp.state import Store, new_id
 from roofline_mcp.text import encodable
@@ -28,10 +26,8 @@ _KEPT_BYTES = 100_000_000
 _LONGEST_TEXT, _ALL_TEXTS = 64_000, 8_000_000
 
 
-class Report(BaseModel):
+class Report(BaseModel, defer_build=True):
     """The stored form. Later releases must open it: add fields with defaults, and change none."""
-
-    model_config = ConfigDict(defer_build=True)
 
     id: str
     created: str

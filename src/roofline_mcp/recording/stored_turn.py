@@ -7,13 +7,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from functools import partial
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from roofline_mcp.json_values import Json
-from roofline_mcp.recording.expected import Expected, Probe, Sample
 from roofline_mcp.recording.judgement import Judgement
 from roofline_mcp.recording.recording import Recording
-from roofline_mcp.recording.turn import Lookup, Turn
+from roofline_mcp.recording.turn import Expected, Lookup, Probe, Sample, Turn
 from roofline_mcp.redaction import map_strings, redact
 from roofline_mcp.text import REDACTION_MARGIN
 from roofline_mcp.vocabulary import TurnSource
@@ -23,10 +22,8 @@ from roofline_mcp.wire.reply import Defect, Reply
 from roofline_mcp.wire.request import Request
 
 
-class StoredTurn(BaseModel):
+class StoredTurn(BaseModel, defer_build=True):
     """One of a report's `exchanges`. What the server sent in it is untrusted."""
-
-    model_config = ConfigDict(defer_build=True)
 
     check: str
     url: str

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from roofline_mcp.recording.judgement import Check, Judgement
-from roofline_mcp.recording.stack import Stack
+from roofline_mcp.recording.recording import Stack
 from roofline_mcp.text import shorten
 
 _BYTES_FOR_CHECKS = 3800

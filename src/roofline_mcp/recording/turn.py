@@ -1,10 +1,13 @@
-"""One request to a model, with its reply and whatever else was learned about the two."""
+"""One request to a model with its reply, and what it should get where we wrote it.
+
+Reports store `Sample`, `Probe` and `Lookup`: add fields with defaults, and change none.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
-from roofline_mcp.json_values import as_dict
-from roofline_mcp.recording.expected import Expected, Probe, Sample
+from roofline_mcp.catalog.clients import Shape
+from roofline_mcp.json_values import Json, as_dict
 from roofline_mcp.text import bare_name
 from roofline_mcp.vocabulary import TurnSource
 from roofline_mcp.wire.client import Exchange
@@ -12,12 +15,77 @@ from roofline_mcp.wire.read import read_reply
 from roofline_mcp.wire.reply import Reply
 from roofline_mcp.wire.request import Request
 
+Depth = Literal["quick", "full"]
 # The parts of a request that can go missing on the way to the prompt.
 PromptPart = Literal["tools", "namespaced_tools", "result", "past_call", "past_thinking", "message", "late_message"]
 # What a refused request was narrowed down to: its limit on output, the length of its texts, or all that is left of it.
 RefusedFor = Literal["output_limit", "text_length", "what_is_left"]
 # The name of a request's shape, and whether it is streamed.
 Way = tuple[str, bool]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One wording of a probe, and what a perfect model makes of it."""
+
+    prompt: str
+    # The arguments of each call to the probe's first tool. With none, the reply should be prose.
+    calls: tuple[Json, ...] = ()
+    # A call that was made already, and its result.
+    past_call: Json | None = None
+    result: str | None = None
+    # What the prose should hold.
+    answer: str | None = None
+    # Send `tool_choice: "none"`.
+    forbids_calls: bool = False
+
+
+@dataclass(frozen=True)
+class Probe:
+    """One thing that the smoke test asks for, in several wordings. It gives the check of the same name."""
+
+    name: str
+    # The detail of its check when all is well.
+    passed: str
+    samples: tuple[Sample, ...]
+    tools: tuple[Json, ...] = ()
+    depth: Depth = "quick"
+    # How it is run: see sources/smoke/runner.py.
+    method: Literal["ask", "cut", "crowd", "converse", "pass_back"] = "ask"
+    shape: Shape = field(default_factory=Shape)
+    tool_choice: Literal["auto", "named", "required", "none"] = "auto"
+    # Its first budget, which only a thinking model gets more than.
+    max_tokens: int | None = None
+    # Turn thinking on or off.
+    thinking: bool | None = None
+    other_tools: int = 0
+    # Fill the request to the size and output budget of the client's first one.
+    full_size: bool = False
+    # Offer its tool as the client offers an MCP tool: in a namespace, beside the client's built-in tools.
+    is_namespaced: bool = False
+    # The call marker that its text quotes.
+    marker: str | None = None
+
+    @property
+    def modes(self) -> tuple[bool, ...]:
+        """Whether each request for one sample is streamed. Coding clients always stream."""
+        return (True,) if self.shape.client or self.method == "crowd" else (False, True)
+
+    @property
+    def runs_late(self) -> bool:
+        """Whether it needs the server to itself, or what the other probes showed."""
+        return bool(self.other_tools) or self.method in ("crowd", "pass_back")
+
+    @property
+    def is_optional(self) -> bool:
+        """Whether it asks for something that an engine may lack."""
+        return self.tool_choice != "auto" or self.thinking is not None
+
+
+@dataclass(frozen=True)
+class Expected:
+    probe: Probe
+    sample: Sample
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,7 @@ _OLDEST_LOG_S = 365 * 86400
 
 
 def record(store: Store, plan_id: str, event: str, **details: object) -> None:
-    """Raises:
-    StoreError: the log cannot be written.
-    """
+    """Add one line. A log that cannot be written is a `StoreError`."""
     entry = {
         "format_version": _FORMAT_VERSION,
         "time": datetime.now(UTC).isoformat(timespec="milliseconds"),

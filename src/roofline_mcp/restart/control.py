@@ -58,9 +58,7 @@ def unfinished_plans(store: Store) -> list[Plan]:
 
 
 def check_not_busy(store: Store, plan: Plan) -> None:
-    """Raises:
-    Refused: another plan's job has this backend, or one of its files.
-    """
+    """Raise `Refused` if another plan's job has this backend, or one of its files."""
     for other in unfinished_plans(store):
         overlaps = urls.same_server(other.backend.url, plan.backend.url) or other.hashes.keys() & plan.hashes.keys()
         if overlaps and other.plan_id != plan.plan_id:

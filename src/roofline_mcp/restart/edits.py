@@ -7,7 +7,8 @@ from pathlib import Path
 
 from roofline_mcp import files
 from roofline_mcp.errors import BadInput, Refused, StoreError
-from roofline_mcp.restart.records import Change, Plan
+from roofline_mcp.launch.edit import Change
+from roofline_mcp.restart.records import Plan
 from roofline_mcp.state import Store
 
 LARGEST_FILE = 16_000_000
@@ -19,9 +20,7 @@ def job_folder(store: Store, plan_id: str) -> Path:
 
 
 def check_writable(changes: Iterable[Change]) -> None:
-    """Raises:
-    Refused: a file cannot be replaced in one step with its owner kept.
-    """
+    """Raise `Refused` unless each file can be replaced in one step with its owner kept."""
     next_step = "Run roofline-mcp as a user who may, or apply the diff by hand."
     for change in changes:
         path, status = change.path, change.path.stat()
@@ -35,9 +34,7 @@ def check_writable(changes: Iterable[Change]) -> None:
 
 
 def back_up(store: Store, plan: Plan) -> None:
-    """Raises:
-    StoreError: a copy cannot be written.
-    """
+    """Copy the old files into the job's folder, or raise `StoreError`."""
     for number, change in enumerate(plan.changes, 1):
         copy = job_folder(store, plan.plan_id) / f"backup-{number}-{change.path.name}"
         try:
@@ -47,9 +44,7 @@ def back_up(store: Store, plan: Plan) -> None:
 
 
 def write(changes: Iterable[Change]) -> None:
-    """Raises:
-    BadInput: a file cannot be written, or somebody else has changed it.
-    """
+    """Write the new files. One that cannot be written, or that somebody else has changed, is `BadInput`."""
     for change in changes:
         _swap(change.path, change.old, change.new)
 

@@ -39,9 +39,7 @@ def first_config(url: str | None) -> str:
 
 
 def save_new(path: Path, text: str) -> None:
-    """Raises:
-    Refused: the file exists, or cannot be written.
-    """
+    """Write a private file. One that exists, or cannot be written, is `Refused`."""
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from roofline_mcp.errors import RooflineError, StoreError
 from roofline_mcp.policy import Endpoint
-from roofline_mcp.recording.finding import Finding
+from roofline_mcp.recording.judgement import Finding
 from roofline_mcp.restart import audit, edits, health, processes, readiness
 from roofline_mcp.restart.managers.known import manager_for
 from roofline_mcp.restart.plan import LIFETIME_S, changed_file
@@ -41,9 +41,7 @@ class Job:
         self._interrupted: Step = self._journal.step
 
     def run(self) -> None:
-        """Raises:
-        StoreError: the journal cannot be written. The job can be resumed.
-        """
+        """Do the steps that are left. After a `StoreError` from the journal, the job can be resumed."""
         while self._journal.outcome is None:
             step = self._journal.step
             self._audit("step", step=step)

@@ -9,12 +9,12 @@ from roofline_mcp import files
 from roofline_mcp.config import Backend, Config
 from roofline_mcp.errors import BadInput, Refused, RooflineError
 from roofline_mcp.launch.definition import Launch, read_launch
-from roofline_mcp.launch.edit import LaunchEdit
+from roofline_mcp.launch.edit import Change, LaunchEdit
 from roofline_mcp.policy import Policy
 from roofline_mcp.restart import audit, housekeeping
 from roofline_mcp.restart.edits import LARGEST_FILE
 from roofline_mcp.restart.managers.known import manager_for, manager_type
-from roofline_mcp.restart.records import Change, Journal, Plan, Start, Workload
+from roofline_mcp.restart.records import Journal, Plan, Start
 from roofline_mcp.state import Store, new_id
 
 LIFETIME_S = 3600
@@ -41,7 +41,7 @@ def create_plan(store: Store, backend: Backend, launch: Launch, edit: LaunchEdit
         created_at=time.time(),
         expires_at=time.time() + LIFETIME_S,
         backend=backend,
-        changes=tuple(Change(path=change.path, old=change.old, new=change.new) for change in edit.changes),
+        changes=edit.changes,
         hashes={path: _sha256(content) for path, content in contents.items()},
         diff=edit.diff,
         proof=proof,
@@ -49,7 +49,7 @@ def create_plan(store: Store, backend: Backend, launch: Launch, edit: LaunchEdit
         before=_with_options(manager.start_of(backend, launch), launch, edit.after),
         after=_with_options(manager.start_of(backend, edit.after), edit.after, launch),
         compose_files=launch.compose_files,
-        workload=Workload.model_validate(launch.workload, from_attributes=True) if launch.workload else None,
+        workload=launch.workload,
     )
     housekeeping.prune(store)
     return _publish(store, plan).plan_id

@@ -10,7 +10,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from roofline_mcp.config import Backend
 from roofline_mcp.errors import StoreError
-from roofline_mcp.recording.finding import Finding
+from roofline_mcp.launch.edit import Change
+from roofline_mcp.launch.invocation import Workload
+from roofline_mcp.recording.judgement import Finding
 from roofline_mcp.state import Store
 from roofline_mcp.vocabulary import CheckStatus, Verdict
 
@@ -35,17 +37,11 @@ class Record(_Stored):
     plan_id: str
 
     def save(self, store: Store) -> None:
-        """Raises:
-        StoreError: the state folder cannot be written.
-        """
         store.save(self.kind, self.plan_id, self.model_dump(mode="json"), self.version)
 
     @classmethod
     def load(cls, store: Store, plan_id: str) -> Self:
-        """Raises:
-        BadInput: there is no such record.
-        StoreError: it is damaged, or a later release wrote it.
-        """
+        """The stored record. It raises as `Store.load` does."""
         damaged = StoreError(f"{store.path(cls.kind, plan_id)} is damaged.", "Make a new plan.")
         try:
             record = cls.model_validate(store.load(cls.kind, plan_id, cls.version))
@@ -57,23 +53,8 @@ class Record(_Stored):
 
     @classmethod
     def find(cls, store: Store, plan_id: str) -> Self | None:
-        """Raises:
-        StoreError: it is damaged, or a later release wrote it.
-        """
+        """The same, or None if there is none."""
         return cls.load(store, plan_id) if store.path(cls.kind, plan_id).exists() else None
-
-
-class Change(_Stored):
-    path: Path
-    old: bytes
-    new: bytes
-
-
-class Workload(_Stored):
-    kind: str
-    name: str
-    namespace: str | None = None
-    container: str | None = None
 
 
 class Start(_Stored):

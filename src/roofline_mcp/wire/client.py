@@ -60,9 +60,7 @@ class Http:
     """Requests to one allowed server. Tests swap the transport."""
 
     def __init__(self, endpoint: Endpoint, transport: httpx.AsyncBaseTransport | None = None) -> None:
-        """Raises:
-        BadInput: the key cannot be sent in a header.
-        """
+        """Open no connection yet. A key that a header cannot carry is `BadInput`."""
         self.url = endpoint.url
         self.has_key = bool(endpoint.api_key)
         headers = {"user-agent": f"roofline-mcp/{__version__}", "accept-encoding": "identity"}

@@ -4,7 +4,7 @@ import pytest
 
 from roofline_mcp.catalog.causes import causes
 from roofline_mcp.diagnosis.described import resembling
-from roofline_mcp.diagnosis.described.terms import read_terms
+from roofline_mcp.diagnosis.described.resembling import read_terms
 from roofline_mcp.observations import Observation, Symptom
 from roofline_mcp.sources.paste.hints import Hints
 from roofline_mcp.sources.paste.read import read_paste

@@ -5,9 +5,9 @@ import re
 import sys
 from pathlib import Path
 
-from roofline_mcp.clients.documents import exports
 from roofline_mcp.clients.guides import guide
-from roofline_mcp.demo.tokenizer import MODEL_FOLDER
+from roofline_mcp.clients.setup import exports
+from roofline_mcp.demo.scripted_model import MODEL_FOLDER
 from tests.real.clients.sandbox import INSIDE, Finished, Sandbox
 
 PORT = 8000

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from roofline_mcp.errors import Refused
+from roofline_mcp.launch.edit import Change
 from roofline_mcp.restart.managers.manifests import object_changes, template_patch
-from roofline_mcp.restart.records import Change
 
 MANIFEST = """\
 kind: Service

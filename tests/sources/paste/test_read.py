@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from roofline_mcp.errors import BadInput
-from roofline_mcp.recording.stack import Stack
+from roofline_mcp.recording.recording import Stack
 from roofline_mcp.sources.paste.hints import Hints
 from roofline_mcp.sources.paste.lines import MOST_READ
 from roofline_mcp.sources.paste.read import MOST_CHARACTERS, read_paste

@@ -4,16 +4,14 @@ import re
 from collections.abc import Iterator
 
 from roofline_mcp.catalog.clients import known_clients
-from roofline_mcp.catalog.facts import group
 from roofline_mcp.catalog.location import read_resource
+from roofline_mcp.catalog.rules import group
 from roofline_mcp.catalog.signatures import find_signatures
 from roofline_mcp.diagnosis.described import signs
-from roofline_mcp.diagnosis.described.prose import read_prose
-from roofline_mcp.diagnosis.described.routine import without_routine
+from roofline_mcp.diagnosis.described.prose import read_prose, without_routine
 from roofline_mcp.json_values import as_text
 from roofline_mcp.observations import Facts, Observation, Symptom
-from roofline_mcp.recording.recording import Account
-from roofline_mcp.recording.stack import Stack
+from roofline_mcp.recording.recording import Account, Stack
 from roofline_mcp.redaction import redact
 from roofline_mcp.wire.draft import error_message
 from roofline_mcp.wire.loose import find_values

@@ -43,10 +43,6 @@ class _Layer:
 
 
 def read(document: Document, sources: Sources) -> list[Invocation]:
-    """Raises:
-    Refused: a file that Compose would merge lies outside the allowed paths.
-    BadInput: such a file cannot be read, or a quote is not closed.
-    """
     variables = dotenv_variables(sources.read_variables(document.view, ".env", optional=True))
     paths = _merged_paths(document, variables, sources)
     services: dict[str, list[_Layer]] = {}
@@ -122,9 +118,6 @@ def _service(name: str, layers: list[_Layer], paths: tuple[Path, ...], sources: 
         tuple(filter(None, (name, text("container_name")))),
         image=built.base or text("image"),
         has_entrypoint=entrypoint is not None,
-        ports=tuple(
-            _pair(layer, port, "published", "target") for layer in layers for port in layer.node["ports"].items
-        ),
         add_flags=lambda flags: owner.node.with_entry("command", flow_list(flags).replace("$", "$$"), ["image"]),
         compose_files=paths,
     )
@@ -172,15 +165,11 @@ def _environment(layers: list[_Layer], sources: Sources) -> dict[str, Traced]:
 def _view(layers: list[_Layer], view: View) -> View:
     for layer in layers:
         for volume in layer.node["volumes"].items:
-            view = mounted(view, layer.file.view, _pair(layer, volume, "source", "target"))
+            short_syntax = layer.text(volume) or f"{layer.text(volume['source'])}:{layer.text(volume['target'])}"
+            view = mounted(view, layer.file.view, short_syntax)
         for use in layer.node["configs"].items:
             name = (use["source"] or use).text
             config = layer.file.root["configs"][name]
             content = layer.file.expand(config["content"].value) or layer.file.view.locate(layer.text(config["file"]))
             view = view.mounting(layer.text(use["target"]) or f"/{name}", content)
     return view
-
-
-def _pair(layer: _Layer, node: Node, outside: str, inside: str) -> str:
-    """A port or a volume in the short syntax."""
-    return layer.text(node) or f"{layer.text(node[outside])}:{layer.text(node[inside])}"

@@ -29,9 +29,6 @@ class Image:
 
 
 def read(document: Document, sources: Sources) -> list[Invocation]:
-    """Raises:
-    BadInput: a quote is not closed.
-    """
     image = build(document.text, document.path.parent)
     return [
         Invocation(
@@ -46,9 +43,7 @@ def read(document: Document, sources: Sources) -> list[Invocation]:
 
 
 def build(text: Traced, context: Path, target: str = "") -> Image:
-    """Raises:
-    BadInput: a quote is not closed.
-    """
+    """The image of the `target` stage, or else of the last one. An open quote is `BadInput`."""
     stages: dict[str, Image] = {}
     arguments: dict[str, Traced] = {}
     stage, image = "", Image()

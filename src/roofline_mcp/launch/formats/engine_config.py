@@ -23,9 +23,6 @@ class EngineConfig:
 
 
 def read(document: Document, sources: Sources) -> list[Invocation]:
-    """Raises:
-    BadInput: the text is not valid YAML.
-    """
     flags = [f"--{key}" for key in first_document(document.text).entries]
     engine = engine_of_flags(flags) or _engine_by_name(document, sources)
     if not any(find_option(engine, flag.replace("_", "-")) for flag in flags if flag not in ("--host", "--port")):

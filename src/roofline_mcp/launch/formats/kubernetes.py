@@ -15,9 +15,6 @@ ConfigMaps = Mapping[str, Mapping[str, Node]]
 
 
 def read(document: Document, sources: Sources) -> list[Invocation]:
-    """Raises:
-    BadInput: the text is not valid YAML.
-    """
     objects = [each for root in documents(document.text) for each in root["items"].items or [root]]
     return [
         _container(owner, pod, container, _config_maps(objects, owner), sources)
@@ -59,7 +56,7 @@ def _container(owner: Node, pod: Node, container: Node, config_maps: ConfigMaps,
         [*command, *arguments],
         view,
         environ,
-        (name, f"{name}/{workload.container}", qualified, f"{workload.namespace}/{name}", workload.container),
+        (name, f"{name}/{workload.container}", qualified, f"{workload.namespace}/{name}", container["name"].text),
         image=container["image"].text,
         has_entrypoint=bool(command),
         add_flags=lambda flags: container.with_entry("args", flow_list([*map(_escape, flags)]), ["image"]),

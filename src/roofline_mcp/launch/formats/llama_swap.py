@@ -12,9 +12,6 @@ from roofline_mcp.launch.yaml_nodes import Node, first_document
 
 
 def read(document: Document, sources: Sources) -> list[Invocation]:
-    """Raises:
-    BadInput: the text is not valid YAML, or a quote is not closed.
-    """
     root = first_document(document.text)
     invocations = []
     for name, (_, model) in root["models"].entries.items():

@@ -33,9 +33,6 @@ _KEYS = (*_OPTIONS, "RUNTIME", "EXTRA_ARGS", "CMD")
 
 
 def read(document: Document, sources: Sources) -> list[Invocation]:
-    """Raises:
-    BadInput: RUNTIME names no engine, or a quote is not closed.
-    """
     inherited = {"HOME": plain(str(Path.home()))}
     variables = {name: value for name, value in dotenv_variables(document.text, inherited).items() if value}
     environ = {name: value for name, value in variables.items() if name not in _KEYS}

@@ -9,9 +9,6 @@ from roofline_mcp.launch.words import with_forward_slashes
 
 
 def read(document: Document, sources: Sources) -> list[Invocation]:
-    """Raises:
-    BadInput: the script has a syntax error, or does not end.
-    """
     text = with_forward_slashes(document.text)
     if broken := re.search(r"(?m)^[^#\n]*\\[ \t]+$", text.text):
         sources.warn(

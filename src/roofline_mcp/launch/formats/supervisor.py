@@ -17,10 +17,6 @@ _VARIABLE = re.compile(r"""\b(\w++)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^,\s]*))""")
 
 
 def read(document: Document, sources: Sources) -> list[Invocation]:
-    """Raises:
-    Refused: an included file lies outside the allowed paths.
-    BadInput: an included file cannot be read, or a quote is not closed.
-    """
     sections = _sections(document.text, document.path.parent)
     for pattern in _expand(sections.get("include", {}).get("files", Traced()), {}).text.split():
         for path in sorted(glob.glob(document.view.absolute(pattern))) if sources.policy else ():  # noqa: PTH207

@@ -23,10 +23,6 @@ _SYSTEM_FOLDERS = [Path(root, "systemd/system") for root in ("/etc", "/run", "/u
 
 
 def read(document: Document, sources: Sources) -> list[Invocation]:
-    """Raises:
-    Refused: a drop-in lies outside the allowed paths.
-    BadInput: a drop-in cannot be read, or a quote is not closed.
-    """
     is_drop_in = document.path.parent.suffix == ".d"
     unit = document.path.parent.with_suffix("") if is_drop_in else document.path
     name = _instance_name(unit, document.service)
@@ -123,7 +119,6 @@ def _container(settings: Settings, document: Document, sources: Sources) -> Invo
         (document.path.stem,),
         image=_last(settings, "Image"),
         has_entrypoint=bool(settings.get("Entrypoint")),
-        ports=tuple(port.text for port in settings.get("PublishPort", ())),
     )
 
 

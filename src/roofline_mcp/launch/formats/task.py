@@ -11,9 +11,6 @@ SCRIPT_KEYS = ("run", "commands", "web")
 
 
 def read(document: Document, sources: Sources) -> list[Invocation]:
-    """Raises:
-    BadInput: the text is not valid YAML, or its script has a syntax error.
-    """
     root = first_document(document.text)
     variables = root["envs"] or root["env"]
     environ = assignments(item.value for item in variables.items)

@@ -13,10 +13,7 @@ class NotBuiltIn(Exception):
 
 
 def run(state: State, words: list[Word], stdin: Traced | None, output_file: str | None) -> Outcome:
-    """Raises:
-    Leave: the command ends the script, a function or a loop's round.
-    NotBuiltIn: we know nothing of the command.
-    """
+    """Apply one command. It raises `Leave` for `exit` and its like, and `NotBuiltIn` for a program."""
     scope = state.scope
     match texts(words):
         case ["exit" | "return" | "break" | "continue" as keyword, *status]:

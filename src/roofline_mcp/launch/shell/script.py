@@ -18,9 +18,7 @@ _MOST_CHOICES = 24
 def commands_of(
     script: Traced, parent: Invocation, sources: Sources, name: str = "sh", arguments: Sequence[Word] = ()
 ) -> list[Invocation]:
-    """Raises:
-    BadInput: the script has a syntax error, or does not end.
-    """
+    """What the script starts with these arguments. A syntax error or an endless script is `BadInput`."""
     return Walk(sources, parent).run(parse(script), name, arguments)
 
 

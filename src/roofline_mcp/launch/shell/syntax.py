@@ -20,9 +20,7 @@ _SIMPLE_CONSTRUCT = re.compile(
 
 
 def parse(script: Traced) -> tree.Block:
-    """Raises:
-    BadInput: the script has a syntax error.
-    """
+    """The script's tree. A syntax error is `BadInput`."""
     parser = _Parser(script)
     block = parser.block()
     if parser.position < len(script):

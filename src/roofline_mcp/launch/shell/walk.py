@@ -42,9 +42,7 @@ class Walk:
     _branches: int = 0
 
     def run(self, script: tree.Block, name: str, arguments: Sequence[Word]) -> list[Invocation]:
-        """Raises:
-        BadInput: the script does not end.
-        """
+        """The commands that the script starts. One that does not end is `BadInput`."""
         variables = {**self.parent.environ, "0": plain(name), "BASH_SOURCE": plain(name)}
         self.state = State(
             Scope(self._substitute, {**variables}, set(self.parent.environ), [*arguments]), self.parent.view

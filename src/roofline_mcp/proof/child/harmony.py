@@ -17,9 +17,7 @@ class HarmonyTokenizer:
 
     @staticmethod
     def for_text(text: str) -> HarmonyTokenizer:
-        """Raises:
-        CannotTry: the text is not Harmony, or the library would have to download its vocabulary.
-        """
+        """The tokenizer. It raises `CannotTry` for another format, or where it would need a download."""
         if "<|channel|>" not in text:
             raise CannotTry("it reads only the Harmony format")
         return _load()

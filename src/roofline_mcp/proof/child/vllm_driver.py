@@ -30,9 +30,7 @@ class Driver:
         self.combines_streams, self.combines_whole = hasattr(combined, "parse_delta"), hasattr(combined, "parse")
 
     def start(self, tool: str | None, reasoning: str | None, sample: Sample, tokenizer: Any, streamed: bool) -> _Run:
-        """Raises:
-        CannotTry: the sample cannot be read here as the server reads it.
-        """
+        """Fresh parsers for one sample. It raises `CannotTry` where the server would read it otherwise."""
         if streamed and reasoning in _STREAMED_BY_FIXED_IDS:
             raise CannotTry(f"`{reasoning}` streams by the token ids of the real vocabulary")
         request = chat_request(self.request_class, sample)

@@ -151,9 +151,7 @@ class Manager(ABC):
         return programs.without_prompts(self.backend.manager_command or default)
 
     def check_sudo(self, *argvs: Sequence[str]) -> None:
-        """Raises:
-        Refused: sudo would refuse one of the commands, or ask for a password.
-        """
+        """Raise `Refused` if sudo would refuse one of the commands, or ask for a password."""
         for argv in argvs:
             if not programs.sudo_allows(argv, self.backend.folder, self.environ()):
                 raise Refused(

@@ -24,9 +24,7 @@ _MANAGERS: dict[str | None, type[Manager]] = {
 
 
 def manager_type(backend: Backend) -> type[Manager]:
-    """Raises:
-    Refused: the backend has no manager.
-    """
+    """The backend's manager. One that has none is `Refused`."""
     if backend.manager not in _MANAGERS:
         raise Refused(f"The backend `{backend.name}` has no `manager`.", "Ask the operator to add one to the config.")
     return _MANAGERS[backend.manager]

@@ -6,7 +6,7 @@ from typing import Any
 
 from roofline_mcp import files
 from roofline_mcp.errors import Refused
-from roofline_mcp.restart.records import Change
+from roofline_mcp.launch.edit import Change
 
 # ("data", key), ("command", container), ("args", container) or ("env", container, variable).
 Field = tuple[str, ...]
@@ -24,9 +24,7 @@ class ObjectChange:
 
 
 def object_changes(changes: Iterable[Change]) -> list[ObjectChange]:
-    """Raises:
-    Refused: a change is not one of a container's command, arguments or variables, or of a ConfigMap's data.
-    """
+    """The objects that differ. A change beyond commands, variables and ConfigMap data is `Refused`."""
     found = []
     for change in changes:
         in_file = [

@@ -45,18 +45,14 @@ class Finished:
         )
 
     def checked(self) -> "Finished":
-        """Raises:
-        ManagerFailed: the status is not 0.
-        """
+        """This result, or `ManagerFailed` unless its status is 0."""
         if self.status:
             raise self.failure()
         return self
 
 
 def run(argv: Sequence[str], cwd: Path | None, environ: Mapping[str, str], timeout_s: float) -> Finished:
-    """Raises:
-    ManagerFailed: the program cannot be started, or has not ended in time.
-    """
+    """Run it to its end. It raises `ManagerFailed` if it cannot be started, or outlasts the timeout."""
     # Files, since a daemon that the command leaves behind would keep a pipe open.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         process = start(argv, cwd, environ, stdout.fileno(), stderr.fileno())

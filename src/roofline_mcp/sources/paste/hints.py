@@ -1,18 +1,20 @@
 """The stack that a report speaks of: from the hints given with it, and failing those from its own text."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import get_args
 
-from roofline_mcp.catalog.engines import known_engines, python_engines
+from roofline_mcp.catalog.clients import known_clients
+from roofline_mcp.catalog.engines import engines_by_rank, known_engines, python_engines
 from roofline_mcp.catalog.families import family_for_name
-from roofline_mcp.catalog.programs import client_in, engine_in, proxy_in
+from roofline_mcp.catalog.location import read_resource
 from roofline_mcp.catalog.registry import every_name
 from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.engines.server import ServerFacts
-from roofline_mcp.launch.command_line import read_command_line
+from roofline_mcp.launch.definition import read_command_line
 from roofline_mcp.models.detect import detect_name
-from roofline_mcp.recording.stack import Stack
+from roofline_mcp.recording.recording import Stack
 from roofline_mcp.vocabulary import Engine, Kind
 
 _LONGEST_HINT = 300
@@ -122,3 +124,22 @@ def _parser_in(kind: Kind, text: str, engine: Engine | None) -> str | None:
 
 def _parser_names(kind: Kind, engine: Engine | None) -> frozenset[str]:
     return frozenset[str]().union(*(every_name(each, kind) for each in ([engine] if engine else python_engines())))
+
+
+def engine_in(text: str) -> Engine | None:
+    lowered = text.lower()
+    return next((engine.name for engine in engines_by_rank() if re.search(engine.mentioned_as, lowered)), None)
+
+
+def client_in(text: str) -> str | None:
+    own = {client.name: client.mentioned_as for client in known_clients().values() if client.mentioned_as}
+    return _first_match(own | read_resource("diagnosis/programs")["clients"], text)
+
+
+def proxy_in(text: str) -> str | None:
+    return _first_match(read_resource("diagnosis/programs")["proxies"], text)
+
+
+def _first_match(patterns: Mapping[str, str], text: str) -> str | None:
+    lowered = text.lower()
+    return next((name for name, pattern in patterns.items() if re.search(pattern, lowered)), None)

@@ -1,8 +1,7 @@
 """The probes whose requests depend on what the server said before."""
 
 from roofline_mcp.json_values import Json
-from roofline_mcp.recording.expected import Probe, Sample
-from roofline_mcp.recording.turn import Lookup, Turn
+from roofline_mcp.recording.turn import Lookup, Probe, Sample, Turn
 from roofline_mcp.sources.smoke.lookups import look_up
 from roofline_mcp.sources.smoke.requests import Question, call_messages, sample_messages, text_message
 from roofline_mcp.sources.smoke.sender import Sender

@@ -11,9 +11,8 @@ from roofline_mcp.catalog.clients import Shape
 from roofline_mcp.checks.expectations import probe_issues
 from roofline_mcp.checks.norms import Norms
 from roofline_mcp.observations import Symptom
-from roofline_mcp.recording.expected import Probe
 from roofline_mcp.recording.recording import Recording
-from roofline_mcp.recording.turn import Lookup, Turn
+from roofline_mcp.recording.turn import Lookup, Probe, Turn
 from roofline_mcp.sources.smoke.requests import LATE_NOTE, OPENING_NOTES
 from roofline_mcp.sources.smoke.sender import Sender
 

@@ -1,5 +1,6 @@
-"""The request that one sample of a probe becomes."""
+"""The request that one sample of a probe becomes, with the tools and the text that bring it to a client's size."""
 
+import itertools
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,9 +8,8 @@ from typing import Any
 
 from roofline_mcp.catalog.clients import Shape
 from roofline_mcp.json_values import Json
-from roofline_mcp.recording.expected import Probe, Sample
+from roofline_mcp.recording.turn import Probe, Sample
 from roofline_mcp.redaction import map_strings
-from roofline_mcp.sources.smoke.filler import house_rules, other_tools
 from roofline_mcp.wire.reply import ROUTES, Call
 from roofline_mcp.wire.write import write_request
 
@@ -23,6 +23,11 @@ OPENING_NOTES = (
 LATE_NOTE = "The Marigold printer is now connected."
 # The schemas and the template's own text fill the rest of a client's first request.
 _TOKENS_BESIDE_THE_RULES = 800
+_ACTIONS = ("archive", "rename", "export", "share", "restore")
+_THINGS = ("invoice", "ticket", "photo", "contact", "playlist", "recipe", "survey", "parcel")
+_RULE = "Before you {action} the {thing}, check who owns it, and keep a short note of what you changed and why."
+# Each word of the rules is a common one, which every tokenizer keeps whole.
+_TOKENS_PER_RULE = 23
 
 
 @dataclass(frozen=True)
@@ -105,3 +110,24 @@ def _content(text: str, *, in_parts: bool) -> str | list[Json]:
 def _with_namespace(request: Json, shape: Shape) -> Json:
     group = {"type": "namespace", "name": shape.namespace, "description": "Office tools.", "tools": request["tools"]}
     return request | {"tools": [group, *shape.built_in_tools]}
+
+
+def other_tools(count: int, shape: Shape) -> list[Json]:
+    """Tools that no probe needs. The first has the client's schema keywords."""
+    tools: list[Json] = []
+    for thing, action in itertools.islice(itertools.product(_THINGS, _ACTIONS), count):
+        schema: Json = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
+        if shape.keywords and not tools:
+            schema |= {"properties": schema["properties"] | dict(shape.keywords), "additionalProperties": False}
+        if shape.schema_dialect:
+            schema["$schema"] = shape.schema_dialect
+        tools.append(
+            {"name": f"{action}_{thing}", "description": f"{action.title()} one {thing}.", "parameters": schema}
+        )
+    return tools
+
+
+def house_rules(tokens: int) -> str:
+    """About this many tokens of instructions that bear on no probe."""
+    pairs = itertools.islice(itertools.cycle(itertools.product(_THINGS, _ACTIONS)), tokens // _TOKENS_PER_RULE)
+    return "\n".join(_RULE.format(action=action, thing=thing) for thing, action in pairs)

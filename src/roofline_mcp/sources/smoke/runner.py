@@ -17,9 +17,8 @@ from roofline_mcp.engines.status import raise_if_no_engine_answers, raise_if_not
 from roofline_mcp.errors import BadInput, Unreachable
 from roofline_mcp.json_values import Json
 from roofline_mcp.models.detection import Detection
-from roofline_mcp.recording.expected import Depth, Probe, Sample
 from roofline_mcp.recording.recording import Recording
-from roofline_mcp.recording.turn import Turn
+from roofline_mcp.recording.turn import Depth, Probe, Sample, Turn
 from roofline_mcp.sources.smoke.conversations import converse, pass_thinking_back
 from roofline_mcp.sources.smoke.lookups import look_up, lookups_for
 from roofline_mcp.sources.smoke.probes import COMMON_MARKER, probes_for

@@ -14,8 +14,7 @@ from roofline_mcp.checks.reply import SPECIAL_TOKEN
 from roofline_mcp.engines.server import Server
 from roofline_mcp.errors import Unreachable
 from roofline_mcp.json_values import Json
-from roofline_mcp.recording.expected import Expected
-from roofline_mcp.recording.turn import Turn
+from roofline_mcp.recording.turn import Expected, Turn
 from roofline_mcp.sources.smoke.requests import Question
 from roofline_mcp.wire.pace import Limits, Pace
 
