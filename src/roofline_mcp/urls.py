@@ -69,6 +69,5 @@ def is_loopback(url: str) -> bool:
 
 def same_server(first: str, second: str) -> bool:
     """Whether two `base_url`s share an origin, taking `localhost` and 127.0.0.1 as one host."""
-    return origin(first).replace("://localhost:", "://127.0.0.1:") == origin(second).replace(
-        "://localhost:", "://127.0.0.1:"
-    )
+    one, other = (origin(url).replace("://localhost:", "://127.0.0.1:") for url in (first, second))
+    return one == other

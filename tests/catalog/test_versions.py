@@ -1,6 +1,6 @@
 import pytest
 
-from roofline_mcp.catalog.versions import is_same_release, read_version, release_order
+from roofline_mcp.catalog.registry import is_same_release, read_version, release_order
 
 
 @pytest.mark.parametrize(

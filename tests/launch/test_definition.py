@@ -7,8 +7,8 @@ from roofline_mcp.errors import BadInput, Refused
 from roofline_mcp.launch.definition import read_launch
 from roofline_mcp.launch.edit import CannotEdit, edit_launch
 from roofline_mcp.launch.invocation import Workload
-from roofline_mcp.launch.profile import profile_argv, profile_environ
 from roofline_mcp.policy import Policy
+from roofline_mcp.restart.managers.process import profile_argv, profile_environ
 from tests.launch.shapes import WANTED, read, save
 
 TWO_SERVICES = """\
@@ -29,7 +29,7 @@ def test_a_container_tells_its_release(tmp_path):
 
     assert (launch.kind, launch.service, launch.cwd) == ("compose", "chat", None)
     assert launch.command.version == "0.11.0"
-    assert launch.compose_files == launch.files == (tmp_path / "compose.yaml",)
+    assert launch.compose_files == tuple(launch.contents) == (tmp_path / "compose.yaml",)
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_variables_outside_the_allowed_paths_are_not_read_and_stop_an_edit_that_
     save(tmp_path, {f"in/{name}": text.replace("@OUT@", str(tmp_path / "out")), "out": "ARGS=--tool-call-parser=x"})
     launch = read(tmp_path / "in", name)
 
-    assert (launch.command.tool_parser, launch.files) == (None, (tmp_path / "in" / name,))
+    assert (launch.command.tool_parser, tuple(launch.contents)) == (None, (tmp_path / "in" / name,))
     with pytest.raises(CannotEdit, match="outside the allowed paths"):
         edit_launch(launch, WANTED)
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from roofline_mcp.catalog.location import read_resource
+from roofline_mcp.catalog.location import read_resource, render_page
 from roofline_mcp.doors import Door
 
 
@@ -28,20 +28,7 @@ def causes() -> dict[str, Cause]:
 
 def causes_page() -> str:
     """Every cause with its general fix and its settling check, as Markdown."""
-    lines = [
-        "# Causes",
-        "",
-        "What `explain_failure`, `run_smoke` and `diagnose_backend` can name. A finding fits the fix to the engine,",
-        "model and client where it knows them. This page is generated from `resources/diagnosis/causes.toml`.",
-        "",
-        "| Layer | Cause | Meaning | Fix | Settling check |",
-        "|---|---|---|---|---|",
-    ]
-    lines += [
-        f"| {cause.layer} | `{cause.name}` | {cause.meaning} | {cause.fix} | {cause.next_check} |"
-        for cause in causes().values()
-    ]
-    return Door().say("\n".join(lines)) + "\n"
+    return render_page("causes", Door().say, causes=causes().values())
 
 
 if __name__ == "__main__":

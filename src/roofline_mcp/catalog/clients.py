@@ -1,4 +1,4 @@
-"""Each client's description, from its file in resources/clients/. The comments here explain that file's fields."""
+"""Each client's description, from its file in resources/clients/. docs/knowledge.md explains the fields."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -20,28 +20,20 @@ class Shape:
     client: str | None = None
     query: str = ""
     headers: Mapping[str, str] = field(default_factory=dict)
-    # Added to each request.
     fields: Mapping[str, Any] = field(default_factory=dict)
-    # The roles of the messages before the user's own.
     opening_roles: Sequence[str] = ()
-    # A system message follows the user's.
     late_system: bool = False
     text_in_parts: bool = False
     result_in_parts: bool = False
-    # A past call has `content: null`, not an empty string.
     null_content: bool = False
     sends_tool_choice: bool = True
-    # The group that MCP tools come in, and the tools that have a type of their own.
     namespace: str | None = None
     built_in_tools: Sequence[Json] = ()
-    # The `$schema` of its tools, and parameters that use the schema keywords of its tools.
     schema_dialect: str | None = None
     keywords: Mapping[str, Json] = field(default_factory=dict)
-    # The size and the output budget of its first request.
     tool_count: int = 0
     prompt_tokens: int = 0
     max_tokens: int | None = None
-    # Kinds of issue that it works in spite of.
     tolerates: Sequence[str] = ()
 
     @property
@@ -57,20 +49,14 @@ class Shape:
 class KnownClient:
     name: Client
     title: str
-    # The API that it sends its requests in.
     api: Api
-    # The npm release that `make test-clients` runs.
     package: str | None = None
     version: str | None = None
-    # The prompt of its first request, with this server's tools, rounded up.
     first_request_tokens: int = 0
-    # The smallest usual window that holds that prompt, the reply budget and as much again of work.
     least_context_tokens: int = 0
-    # A pattern over lower-case text, for its name in a report.
+    model_variables: Sequence[str] = ()
     mentioned_as: str | None = None
-    # None where its requests are as plain as our own.
     requests: Shape | None = None
-    # By cause, in place of the cause's general fix.
     fixes: Mapping[str, str] = field(default_factory=dict)
 
 

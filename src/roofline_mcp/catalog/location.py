@@ -2,6 +2,7 @@
 
 import functools
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -20,3 +21,17 @@ def read_resource(name: str) -> dict[str, Any]:
 def read_resources(folder: str) -> list[dict[str, Any]]:
     """Every TOML file of a folder, in the order of their names."""
     return [read_resource(f"{folder}/{file.stem}") for file in sorted((RESOURCES / folder).glob("*.toml"))]
+
+
+def render_page(name: str, escape: Callable[[str], str] = str, /, **values: object) -> str:
+    """One of the Markdown templates in resources/pages. Every value that it prints goes through `escape`."""
+    import jinja2
+
+    pages = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(RESOURCES / "pages"),
+        undefined=jinja2.StrictUndefined,
+        finalize=escape,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    return pages.get_template(f"{name}.md.jinja").render(values)

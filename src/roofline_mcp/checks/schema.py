@@ -1,11 +1,14 @@
 """A call's arguments against its tool's schema: what shows without knowing which values were meant."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import referencing
+from jsonschema import Draft202012Validator, validators
+from jsonschema.exceptions import ValidationError, best_match
+from jsonschema.protocols import Validator
 
 from roofline_mcp.checks.issues import Blame, Issue
 from roofline_mcp.checks.values import ABSENT, MISSING, RETYPED, Difference, literal, value_issue
@@ -14,10 +17,6 @@ from roofline_mcp.json_values import Json, as_dict, as_text, list_at
 from roofline_mcp.observations import Symptom
 from roofline_mcp.recording.turn import Turn
 from roofline_mcp.text import excerpt
-
-if TYPE_CHECKING:
-    from jsonschema.exceptions import ValidationError
-    from jsonschema.protocols import Validator
 
 _MOST_ERRORS = 20
 
@@ -32,8 +31,6 @@ def schema_issues(turn: Turn) -> Iterator[Issue]:
 
 def _errors(values: Json, schema: Json) -> list[tuple[ValidationError, Any]]:
     """Each breach, with the value that its text spells if that would do. A schema that cannot be applied gives none."""
-    from jsonschema.exceptions import best_match
-
     validator, found = _validator(schema), []
     # A client's schema may be invalid, endless or refer to an address, and jsonschema raises all kinds on those.
     with contextlib.suppress(Exception):
@@ -45,10 +42,6 @@ def _errors(values: Json, schema: Json) -> list[tuple[ValidationError, Any]]:
 
 
 def _validator(schema: Json) -> Validator:
-    # Imported here, as a smoke test knows the right values and does not need it.
-    import referencing
-    from jsonschema import Draft202012Validator, validators
-
     # Patterns are JavaScript's, and one from a stranger can take for ever. An empty registry fetches no `$ref`.
     dialect = validators.validator_for({"$schema": as_text(schema.get("$schema"))}, default=Draft202012Validator)
     without_patterns = validators.extend(dialect, {"pattern": lambda *_: None})  # type: ignore[no-untyped-call]

@@ -6,7 +6,6 @@ from roofline_mcp.checks.gibberish import is_gibberish
 from roofline_mcp.checks.issues import Blame, Issue, observe
 from roofline_mcp.checks.refusals import refusal_issue
 from roofline_mcp.checks.reply import reply_issues, signs_of_health
-from roofline_mcp.checks.schema import schema_issues
 from roofline_mcp.checks.written import Written, unquoted
 from roofline_mcp.observations import Facts, Observation, Symptom
 from roofline_mcp.recording.judgement import Judgement
@@ -40,6 +39,9 @@ def _evidence_in(turn: Turn) -> list[Issue]:
         return [refusal_issue(turn.request, turn.refused_for, turn.reply.error or "")]
     reply, issues = turn.reply, list(reply_issues(turn))
     if reply.usable and reply.finish != "length":
+        # jsonschema is slow to import, and a smoke test knows the right values without it.
+        from roofline_mcp.checks.schema import schema_issues
+
         issues += schema_issues(turn)
     # The limit only ends gibberish: it does not cause it.
     elif reply.usable and not (_ends_as_asked(turn) or is_gibberish(reply.content)):

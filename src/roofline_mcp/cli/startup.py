@@ -99,7 +99,7 @@ def _read_defaults(policy: Policy) -> _Defaults:
     environment = {name: value for name, value in os.environ.items() if name.startswith("INFER_") and value.strip()}
     saved: dict[str, str] = {}
     if os.access(_DEFAULTS_FILE, os.F_OK):
-        from roofline_mcp.launch.envfile import read_env_file
+        from roofline_mcp.launch.variables import read_env_file
 
         saved = read_env_file(policy.launch_path(_DEFAULTS_FILE))
     for source in (environment, saved):

@@ -2,7 +2,6 @@
 
 import functools
 import gc
-import json
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +15,7 @@ from roofline_mcp.cli import extras, terminal
 from roofline_mcp.cli.startup import caller_from_options
 from roofline_mcp.doors import CommandLine
 from roofline_mcp.errors import BadInput
+from roofline_mcp.json_values import parse_json
 from roofline_mcp.operations import dispatch
 from roofline_mcp.operations.tools import TOOLS, Tool
 from roofline_mcp.text import excerpt
@@ -109,10 +109,7 @@ def _typed_urls(tool: Tool, given: dict[str, Any]) -> list[str]:
 
 def _call(tool: str, arguments: str, as_json: bool) -> None:
     text = extras.read_stdin() if arguments == "-" else arguments
-    try:
-        given = json.loads(text)
-    except (ValueError, RecursionError):
-        given = None
+    given = parse_json(text)
     if not isinstance(given, dict):
         raise BadInput(f"`{excerpt(text, 80)}` is not a JSON object.", """Give it like '{"model": "./my-model"}'.""")
     outcome = _call_tool(tool, given, caller_from_options())

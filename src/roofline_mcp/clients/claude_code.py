@@ -2,26 +2,17 @@
 
 import json
 
+from roofline_mcp.catalog.clients import known_client
 from roofline_mcp.clients.mcp_server import SERVER_NAME, START_WAIT_S
 from roofline_mcp.clients.setup import Settings, Setup, json_file
 
-# Subagents, side requests and /model would otherwise ask the backend for a model that it does not serve.
-_MODEL_VARIABLES = (
-    "ANTHROPIC_MODEL",
-    "ANTHROPIC_DEFAULT_FABLE_MODEL",
-    "ANTHROPIC_DEFAULT_OPUS_MODEL",
-    "ANTHROPIC_DEFAULT_SONNET_MODEL",
-    "ANTHROPIC_DEFAULT_HAIKU_MODEL",
-    "CLAUDE_CODE_SUBAGENT_MODEL",
-)
-
 
 def settings(setup: Setup) -> Settings:
-    server = setup.server
+    server, client = setup.server, known_client("claude-code")
     env = {
         "ANTHROPIC_BASE_URL": setup.url,
         "ANTHROPIC_AUTH_TOKEN": setup.key,
-        **dict.fromkeys(_MODEL_VARIABLES, setup.model),
+        **dict.fromkeys(client.model_variables, setup.model),
         "CLAUDE_CODE_MAX_CONTEXT_TOKENS": str(setup.context_tokens),
         "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(setup.output_tokens),
         "CLAUDE_CODE_ATTRIBUTION_HEADER": "0",

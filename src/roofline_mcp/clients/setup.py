@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import os
 import re
 import shlex
 from collections.abc import Mapping
@@ -82,8 +83,9 @@ def json_file(path: str, document: Mapping[str, Any]) -> SettingsFile:
 
 def literal(value: Any) -> str:
     """A value on one line, as JSON. YAML reads that too, and so does TOML unless it holds a table."""
-    # To YAML these two are line breaks, even inside quotes.
-    return json.dumps(value, ensure_ascii=False).replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
+    text = json.dumps(value, ensure_ascii=False, default=os.fspath)
+    # TOML forbids a bare DEL, and to YAML the other two are line breaks, even inside quotes.
+    return re.sub("[\x7f\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def toml_table(name: str | None, values: Mapping[str, Any]) -> str:

@@ -1,7 +1,6 @@
 """The demo's own folder, config and engine process, none of which outlives it."""
 
 import contextlib
-import json
 import os
 import shlex
 import shutil
@@ -16,6 +15,7 @@ from pathlib import Path
 
 import psutil
 
+from roofline_mcp.clients.setup import toml_table
 from roofline_mcp.demo.scripted_model import MODEL_FOLDER
 from roofline_mcp.errors import Unreachable
 from roofline_mcp.policy import Endpoint
@@ -90,8 +90,7 @@ def _write_files(folder: Path, url: str, argv: Sequence[str]) -> None:
     (folder / PROFILE).parent.mkdir()
     (folder / PROFILE).write_text(f'CMD="{shlex.join(argv)}"\n', "utf-8")
     settings = {"url": url, "launch_file": str(PROFILE), "manager": "process"}
-    lines = [f"[backends.{BACKEND}]", *(f"{key} = {json.dumps(value)}" for key, value in settings.items())]
-    (folder / "config.toml").write_text("\n".join(lines) + "\n", "utf-8")
+    (folder / "config.toml").write_text(toml_table(f"backends.{BACKEND}", settings), "utf-8")
 
 
 def _wait_until_ready(process: subprocess.Popen[bytes], url: str, log: Path) -> None:

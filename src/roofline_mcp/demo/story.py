@@ -18,8 +18,8 @@ from roofline_mcp.sources.smoke.probes import probes
 from roofline_mcp.sources.smoke.requests import Question
 from roofline_mcp.text import printable
 from roofline_mcp.wire.client import Http
-from roofline_mcp.wire.draft import text_of_parts
 from roofline_mcp.wire.read import read_reply
+from roofline_mcp.wire.reply import text_of_parts
 
 _WRONG_FLAGS = ("--enable-auto-tool-choice", "--tool-call-parser", "qwen3_coder")
 

@@ -7,14 +7,12 @@ from roofline_mcp.diagnosis.described.resembling import SOME_RESEMBLANCE, featur
 from roofline_mcp.diagnosis.facts import Evidence, gather_evidence
 from roofline_mcp.diagnosis.parsers import ParserEvidence
 from roofline_mcp.diagnosis.scores import (
-    CLEAR_LEAD,
-    CLOSE_TO_PROOF,
     LIKELY,
-    SOME_LEAD,
     WORTH_LISTING,
     WORTH_NAMING,
     Ranking,
     Score,
+    confidence_of,
     score_causes,
 )
 from roofline_mcp.observations import Facts
@@ -64,7 +62,7 @@ def _suspects(evidence: Evidence, account: Account | None) -> list[Suspect]:
     facts = evidence.facts
     scores = score_causes(facts, evidence.sightings)
     by_rules = [score for score in scores if score.total >= WORTH_LISTING]
-    confidences = {score.cause: _confidence(score, by_rules, facts) for score in by_rules}
+    confidences = {score.cause: confidence_of(score, by_rules, facts) for score in by_rules}
     is_proven = bool(by_rules) and confidences[by_rules[0].cause] == "high"
     if is_proven or "live" in facts or account is None:
         ranked, is_named = _by_rules_alone(by_rules, facts, is_proven=is_proven)
@@ -88,28 +86,6 @@ def _by_rules_alone(ranked: list[Score], facts: Facts, *, is_proven: bool) -> Ra
         least = LIKELY if "live" in facts else WORTH_NAMING
         return Ranking([score for score in ranked if score.total >= least], is_named=True)
     return Ranking(ranked, is_named=bool(ranked) and ranked[0].total >= WORTH_NAMING)
-
-
-def _confidence(score: Score, ranked: list[Score], facts: Facts) -> Confidence:
-    """How far a cause stands above the others that explain the same facts."""
-    rivals = [other for other in ranked if other is not score and _compete(score, other)]
-    lead = score.total - max((rival.total for rival in rivals), default=0)
-    # A description is somebody's reading of what happened, and ours of that description.
-    is_first_hand = "first_hand" in facts or any(reason.is_signature for reason in score.support)
-    # Only our own probes can show two faults for sure.
-    may_be_sure = is_first_hand and (score is ranked[0] or "live" in facts)
-    if may_be_sure and score.total >= CLOSE_TO_PROOF and lead >= CLEAR_LEAD:
-        return "high"
-    return "medium" if score.total >= LIKELY and lead >= SOME_LEAD else "low"
-
-
-def _compete(one: Score, other: Score) -> bool:
-    """Whether the two rest on the same evidence. A wrong tool parser and a missing reasoning parser do not."""
-    if not (one.support and other.support):
-        return False
-    has_no_message = all(not reason.is_signature for reason in (*one.support, *other.support))
-    shared = {id(reason.rule) for reason in one.support} & {id(reason.rule) for reason in other.support}
-    return bool(shared) or not has_no_message or other.cause in causes()[one.cause].rivals
 
 
 def _evidence(score: Score, facts: Facts, *, is_first: bool) -> list[str]:

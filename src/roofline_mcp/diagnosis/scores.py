@@ -5,9 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from roofline_mcp.catalog.causes import causes
 from roofline_mcp.catalog.rules import Rule, group, rules
 from roofline_mcp.catalog.signatures import Sighting
 from roofline_mcp.observations import Facts
+from roofline_mcp.recording.judgement import Confidence
 from roofline_mcp.redaction import redact
 from roofline_mcp.text import excerpt
 
@@ -103,3 +105,25 @@ def _quote(sighting: Sighting) -> str:
         return excerpt(line, _LONGEST_QUOTE)
     start = line.find(sighting.line[sighting.column : sighting.column + 12])
     return excerpt(line[max(start, 0) :], _LONGEST_QUOTE)
+
+
+def confidence_of(score: Score, ranked: list[Score], facts: Facts) -> Confidence:
+    """How far a cause stands above the others that explain the same facts."""
+    rivals = [other for other in ranked if other is not score and _compete(score, other)]
+    lead = score.total - max((rival.total for rival in rivals), default=0)
+    # A description is somebody's reading of what happened, and ours of that description.
+    is_first_hand = "first_hand" in facts or any(reason.is_signature for reason in score.support)
+    # Only our own probes can show two faults for sure.
+    may_be_sure = is_first_hand and (score is ranked[0] or "live" in facts)
+    if may_be_sure and score.total >= CLOSE_TO_PROOF and lead >= CLEAR_LEAD:
+        return "high"
+    return "medium" if score.total >= LIKELY and lead >= SOME_LEAD else "low"
+
+
+def _compete(one: Score, other: Score) -> bool:
+    """Whether the two rest on the same evidence. A wrong tool parser and a missing reasoning parser do not."""
+    if not (one.support and other.support):
+        return False
+    has_no_message = all(not reason.is_signature for reason in (*one.support, *other.support))
+    shared = {id(reason.rule) for reason in one.support} & {id(reason.rule) for reason in other.support}
+    return bool(shared) or not has_no_message or other.cause in causes()[one.cause].rivals

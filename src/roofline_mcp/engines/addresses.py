@@ -55,7 +55,7 @@ def is_this_machine(url: str) -> bool:
 
 def has_own_files(pid: int) -> bool:
     """Whether its paths mean other files than ours. A systemd service often has its own mounts, but the same root."""
-    theirs, ours = _listing(pid, "mountinfo"), _listing("self", "mountinfo")
+    theirs, ours = proc_listing(pid, "mountinfo"), proc_listing("self", "mountinfo")
     return bool(theirs) and _root_mount(theirs) != _root_mount(ours)
 
 
@@ -84,7 +84,7 @@ def _has_own_network(pid: int) -> bool:
 
 
 def _addresses_seen_by(pid: int | str) -> set[str]:
-    return set(re.findall(r"([\d.]+)\n\s+/32 host LOCAL", _listing(pid, "net/fib_trie")))
+    return set(re.findall(r"([\d.]+)\n\s+/32 host LOCAL", proc_listing(pid, "net/fib_trie")))
 
 
 def _root_mount(mountinfo: str) -> list[str]:
@@ -93,7 +93,7 @@ def _root_mount(mountinfo: str) -> list[str]:
     return next((mount[2:4] for mount in mounts if mount[4:5] == ["/"]), [])
 
 
-def _listing(pid: int | str, name: str) -> str:
+def proc_listing(pid: int | str, name: str) -> str:
     """Empty where there is no /proc, or the process has ended."""
     try:
         return (_PROC / str(pid) / name).read_text(errors="replace")

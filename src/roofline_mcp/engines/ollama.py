@@ -5,7 +5,6 @@ from collections.abc import Container
 from typing import Any, Self
 
 from roofline_mcp.engines.server import Server, text_from_logprobs
-from roofline_mcp.errors import Unreachable
 from roofline_mcp.json_values import Json, at, count_at, list_at, parse_json, text_at
 from roofline_mcp.wire.client import Exchange, Http
 from roofline_mcp.wire.pace import Limits
@@ -52,11 +51,7 @@ class Ollama(Server):
             # A release without the debug field would otherwise write a whole answer.
             "options": {"num_predict": 1},
         }
-        try:
-            exchange = await self.http.exchange("POST", "/api/chat", native, limits=_RENDERING)
-        except Unreachable:
-            return None
-        return text_at(exchange.json(), "_debug_info", "rendered_template")
+        return text_at(await self.http.ask("/api/chat", native, _RENDERING), "_debug_info", "rendered_template")
 
 
 async def _default_model(http: Http, loaded: Container[str | None]) -> str | None:

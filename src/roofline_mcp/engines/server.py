@@ -44,11 +44,8 @@ class ServerFacts:
     def listed_name(self, typed: str) -> str | None:
         """The served model that a name means. Some engines list `name:latest` and answer to `name`."""
         spellings = (typed.strip().lower(), f"{typed.strip().lower()}:latest")
-        return (
-            typed
-            if typed in self.served_models
-            else next((name for name in self.served_models if name.lower() in spellings), None)
-        )
+        alike = (name for name in self.served_models if name.lower() in spellings)
+        return typed if typed in self.served_models else next(alike, None)
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from roofline_mcp.catalog.engines import known_engine
-from roofline_mcp.catalog.registry import first_release_with, replacement_for
-from roofline_mcp.catalog.versions import release_order
+from roofline_mcp.catalog.registry import first_release_with, release_order, replacement_for
 from roofline_mcp.diagnosis.diagnose import Diagnosis
 from roofline_mcp.diagnosis.parsers import ParserEvidence
 from roofline_mcp.engines.arguments import EngineCommand

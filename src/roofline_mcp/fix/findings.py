@@ -66,11 +66,9 @@ def _flag_advice(cause: str, fix: Fix, diagnosis: Diagnosis) -> str:
     engine, flags = known_engine(fix.engine), f"`{shlex.join(fix.flags)}`"
     if cause == "parser_name_unknown":
         steps = [f"In {fix.registry.title} use {flags}."] if fix.flags else []
-        return " ".join(
-            [*steps, f"The name that was given needs an upgrade: release {fix.release} has it."]
-            if fix.release
-            else steps
-        )
+        if fix.release:
+            steps.append(f"The name that was given needs an upgrade: release {fix.release} has it.")
+        return " ".join(steps)
     if engine.parsers.chosen != "named":
         return _general_advice(cause, diagnosis.stack)
     if cause == "reasoning_parser_wrong" and "reasoning_parser" in fix.settings.unset:

@@ -10,8 +10,7 @@ from pathlib import Path
 from roofline_mcp.backend.caller import Caller
 from roofline_mcp.backend.target import Target
 from roofline_mcp.catalog.engines import python_engines, title_of
-from roofline_mcp.catalog.registry import Registry, registry_for
-from roofline_mcp.catalog.versions import is_same_release
+from roofline_mcp.catalog.registry import Registry, is_same_release, registry_for
 from roofline_mcp.engines.processes import EngineProcess, find_engines
 from roofline_mcp.errors import BadInput
 from roofline_mcp.proof.install import cached_parsers

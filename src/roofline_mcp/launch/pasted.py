@@ -1,10 +1,10 @@
 """Undoing what chat windows, terminals and web pages do to a pasted command."""
 
-import json
 import re
 import shlex
 import textwrap
 
+from roofline_mcp.json_values import parse_json
 from roofline_mcp.text import strip_colours
 
 _LOOK_ALIKES = str.maketrans({"“": '"', "”": '"', "‘": "'", "’": "'", "\xa0": " ", "\ufeff": None, "\u200b": None})
@@ -41,10 +41,5 @@ def as_typed(pasted: str) -> str:
 
 def _listed(text: str) -> list[str] | None:
     """The words of a JSON or Python list, as `docker inspect` and logs print a command."""
-    for spelling in (text, text.replace("'", '"')):
-        try:
-            words = json.loads(spelling)
-        except (ValueError, RecursionError):
-            continue
-        return [str(word) for word in words] if isinstance(words, list) else None
-    return None
+    words = parse_json(text) or parse_json(text.replace("'", '"'))
+    return [str(word) for word in words] if isinstance(words, list) else None

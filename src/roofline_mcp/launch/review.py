@@ -5,30 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from roofline_mcp.catalog.engines import known_engine, known_engines, title_of
-from roofline_mcp.catalog.registry import Registry, releases_with, replacement_for
-from roofline_mcp.catalog.versions import release_order
+from roofline_mcp.catalog.registry import Registry, release_order, releases_with, replacement_for
 from roofline_mcp.engines.arguments import EngineCommand, Occurrence, find_option
 from roofline_mcp.launch.definition import Launch
 from roofline_mcp.launch.started import Started
 from roofline_mcp.text import did_you_mean, excerpt
 from roofline_mcp.vocabulary import KINDS, Engine, Kind
-
-# Options whose flags people carry from one engine to another. SGLang has more of vLLM's than we list.
-_CARRIED_OVER = (
-    "auto_tool_choice",
-    "tool_parser",
-    "reasoning_parser",
-    "tool_parser_plugin",
-    "chat_template_content_format",
-    "chat_template_name",
-    "chat_template",
-    "jinja",
-    "reasoning_format",
-    "context",
-    "memory_share",
-    "tensor_parallel",
-    "model",
-)
 
 
 def review(launch: Launch) -> list[str]:
@@ -77,7 +59,7 @@ def _look_alikes(started: Started) -> list[str]:
 def _misspelt(found: Occurrence, engine: Engine) -> str | None:
     flag, title = excerpt(found.flag, 60), title_of(engine)
     if found.option:
-        is_bare = found.value is None and found.option.name in _CARRIED_OVER
+        is_bare = found.value is None and found.option.is_carried_over
         return f"{flag} has no value, so {title} does not start." if is_bare else None
     syntax, spelling = known_engine(engine).command, found.flag.replace("_", "-")
     if spelling in syntax.dropped_flags:
@@ -93,7 +75,7 @@ def _carried_over(found: Occurrence, engine: Engine) -> str | None:
     spelling = found.flag.replace("_", "-")
     for other in known_engines():
         for option in other.options.values():
-            if option.name in _CARRIED_OVER and spelling in option.spellings:
+            if option.is_carried_over and spelling in option.spellings:
                 own = known_engine(engine).options.get(option.name)
                 advice = f"Write {own.flag}." if own and own.spellings else "Take it out."
                 return (

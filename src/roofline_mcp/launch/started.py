@@ -6,15 +6,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from roofline_mcp.catalog.engines import known_engine, known_engines
+from roofline_mcp.engines import programs
 from roofline_mcp.engines.arguments import EngineCommand, Occurrence, describe, is_flag, scan
-from roofline_mcp.engines.programs import (
-    Program,
-    engine_of_flags,
-    engine_of_model_file,
-    find_in_container,
-    find_program,
-    only_mentions,
-)
+from roofline_mcp.engines.programs import Program
 from roofline_mcp.errors import BadInput, RooflineError
 from roofline_mcp.launch.formats.engine_config import EngineConfig, read_config
 from roofline_mcp.launch.invocation import Invocation
@@ -102,9 +96,9 @@ class Started:
 
 def recognise(outer: Invocation, invocation: Invocation, sources: Sources) -> Started:
     argv = texts(invocation.words)
-    program = invocation.program or find_program(argv)
-    if invocation.image is not None and not (argv and only_mentions(argv)):
-        program = find_in_container(invocation.image, argv, replaces_entrypoint=invocation.has_entrypoint)
+    program = invocation.program or programs.find_program(argv)
+    if invocation.image is not None and not (argv and programs.only_mentions(argv)):
+        program = programs.find_in_container(invocation.image, argv, replaces_entrypoint=invocation.has_entrypoint)
     started = Started(outer, invocation)
     if program:
         return _described(started, program, sources)
@@ -116,11 +110,11 @@ def guess(started: Started, sources: Sources) -> Started:
     argv = started.argv
     start = next((at for at, word in enumerate(argv) if is_flag(word) and word != "-u"), None)
     is_about_parsers = any(re.match(r"--(?:tool.call|reasoning).parser", word) for word in argv)
-    engine = engine_of_flags(argv) or (sources.assumed_engine if is_about_parsers else None)
-    if started.command or start is None or engine is None or only_mentions(argv):
+    engine = programs.engine_of_flags(argv) or (sources.assumed_engine if is_about_parsers else None)
+    if started.command or start is None or engine is None or programs.only_mentions(argv):
         return started
     others = "|".join([_NOT_A_SERVER, *filter(None, (known.command.other_programs for known in known_engines()))])
-    if any(re.search(others, word) for word in argv[: start + 2] if not engine_of_model_file(word)):
+    if any(re.search(others, word) for word in argv[: start + 2] if not programs.engine_of_model_file(word)):
         return started
     start = argv.index("serve") + 1 if "serve" in argv[:start] else start
     return _described(replace(started, is_guess=True), Program(engine, start, started.invocation.image), sources)

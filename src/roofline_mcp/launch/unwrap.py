@@ -5,19 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from roofline_mcp.engines.programs import (
-    ContainerRun,
-    find_container_run,
-    find_program,
-    only_mentions,
-    program_name,
-)
+from roofline_mcp.engines.programs import ContainerRun, find_container_run, find_program, only_mentions, program_name
 from roofline_mcp.errors import RooflineError
-from roofline_mcp.launch.envfile import docker_variables
 from roofline_mcp.launch.invocation import Invocation
 from roofline_mcp.launch.shell.script import commands_of
 from roofline_mcp.launch.sources import Sources, View
 from roofline_mcp.launch.traced import Traced
+from roofline_mcp.launch.variables import docker_variables
 from roofline_mcp.launch.words import Word, assignments, texts
 
 _DEEPEST = 6

@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import replace
+from functools import partial
 
 import anyio
 
@@ -12,8 +13,8 @@ from roofline_mcp.models import hub, local, metadata, quantization, remarks
 from roofline_mcp.models.detection import ChatTemplate, Detection
 from roofline_mcp.models.judge import judge, judge_unusable, judge_without_template
 from roofline_mcp.models.metadata import Metadata
-from roofline_mcp.models.sandbox import TemplateUnusable
-from roofline_mcp.models.study import study_template
+from roofline_mcp.models.sandbox import TemplateUnusable, with_template
+from roofline_mcp.models.study import study_rendering
 from roofline_mcp.text import excerpt
 
 # A scheme, or a host with a port; `qwen3:4b` and `gemma3:12` are Ollama's tags.
@@ -96,7 +97,7 @@ async def _assess(found: Metadata) -> Detection:
     if found.template is None:
         return judge_without_template(found)
     try:
-        study = await study_template(found.template)
+        study = await with_template(found.template, partial(study_rendering, source=found.template.text))
     except TemplateUnusable as error:
         return judge_unusable(found, str(error))
     if found.has_encoder and not (study.calls.shows_tools or found.template_is_override):

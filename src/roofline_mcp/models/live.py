@@ -4,12 +4,12 @@ import contextlib
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import anyio
 
 from roofline_mcp import urls
 from roofline_mcp.catalog.engines import known_engine
+from roofline_mcp.engines.server import Server
 from roofline_mcp.errors import BadInput
 from roofline_mcp.models import hub, local, metadata, quantization
 from roofline_mcp.models.detect import assess
@@ -17,16 +17,13 @@ from roofline_mcp.models.detection import Detection
 from roofline_mcp.models.judge import judge
 from roofline_mcp.models.metadata import Metadata
 from roofline_mcp.models.sandbox import TemplateUnusable
-from roofline_mcp.models.study import study_server
-
-if TYPE_CHECKING:
-    from roofline_mcp.engines.server import Server
+from roofline_mcp.models.study import study_rendering, with_server
 
 _SAME_AS_THE_MODELS_OWN = "The server's prompts show tools, calls and results in the same way."
 _NOT_THE_MODELS_OWN = "The server does not render prompts as the model's own template does."
 
 
-async def detect_server(server: "Server", chat_template: str | None = None) -> Detection:
+async def detect_server(server: Server, chat_template: str | None = None) -> Detection:
     """From its template, the prompts that it renders, its model's files on this machine, or the model's name."""
     found = await anyio.to_thread.run_sync(_describe, server, abandon_on_cancel=True)
     own = await assess(found, chat_template)
@@ -43,12 +40,12 @@ async def detect_server(server: "Server", chat_template: str | None = None) -> D
     return replace(own, opens_thinking=in_use.opens_thinking, evidence=(*own.evidence, _SAME_AS_THE_MODELS_OWN))
 
 
-async def _in_use(server: "Server", found: Metadata) -> Detection | None:
+async def _in_use(server: Server, found: Metadata) -> Detection | None:
     """None when the server does not show what it makes of tools."""
     if text := server.facts.chat_template:
         return await assess(replace(found, template=metadata.chat_template(text, "from the server")))
     try:
-        study = await study_server(server)
+        study = await with_server(server, study_rendering)
     except TemplateUnusable:
         return None
     # A refusal of tools may come from a missing flag or a proxy, and so says nothing of the template.
@@ -73,7 +70,7 @@ def _overridden(own: Detection, in_use: Detection) -> Detection:
     )
 
 
-def _describe(server: "Server") -> Metadata:
+def _describe(server: Server) -> Metadata:
     facts = server.facts
     on_disk = _model_files(server) or Metadata("server", ())
     # A hash names no family, and a served name is often just `default`.
@@ -89,7 +86,7 @@ def _describe(server: "Server") -> Metadata:
     )
 
 
-def _model_files(server: "Server") -> Metadata | None:
+def _model_files(server: Server) -> Metadata | None:
     """Nothing is downloaded for a server, and a path that another machine names means nothing here."""
     source = server.facts.model_source or ""
     if urls.is_loopback(server.http.url) and Path(source).is_absolute() and os.path.lexists(source):

@@ -4,23 +4,18 @@ import contextlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from roofline_mcp.catalog import formats
-from roofline_mcp.catalog.formats import CallFormat
+from roofline_mcp.catalog.formats import MODEL_DATA, CallFormat, ReasoningStyle, Writer
+from roofline_mcp.engines.server import Server
 from roofline_mcp.models import turns
 from roofline_mcp.models.call_study import attempt, study_calls
 from roofline_mcp.models.conversation import Call, Conversation, Turn, tool
-from roofline_mcp.models.detection import Detection, TemplateKwargs
+from roofline_mcp.models.detection import ChatTemplate, Detection, TemplateKwargs
 from roofline_mcp.models.sandbox import Render, TemplateUnusable, with_template
 from roofline_mcp.models.study import with_server
 from roofline_mcp.models.thinking_study import prompt_state
-from roofline_mcp.models.writer import writer_template
-
-if TYPE_CHECKING:
-    from roofline_mcp.engines.server import Server
-
-__all__ = ["Call", "Sample", "Samples", "format_samples", "render_samples"]
 
 _TEXT, _COUNT = {"type": "string"}, {"type": "integer"}
 _PLACE = {"type": "object", "properties": {"room": _TEXT, "floor": _COUNT}}
@@ -70,7 +65,7 @@ class Samples:
     origin: Literal["template", "catalog"]
 
 
-async def render_samples(detection: Detection, server: "Server | None" = None) -> Samples:
+async def render_samples(detection: Detection, server: Server | None = None) -> Samples:
     """From the model's own template, or the server that renders it; else from the catalog's writer; else none."""
     call_format = formats.call_format(detection.call_format) if detection.call_format else None
     samples = await _own_samples(detection, call_format, server) if detection.keeps_calls else ()
@@ -81,7 +76,7 @@ async def render_samples(detection: Detection, server: "Server | None" = None) -
 
 
 async def _own_samples(
-    detection: Detection, call_format: CallFormat | None, server: "Server | None"
+    detection: Detection, call_format: CallFormat | None, server: Server | None
 ) -> tuple[Sample, ...]:
     def work(render: Render) -> tuple[Sample, ...]:
         return _Sampler(render, detection).samples()
@@ -180,3 +175,22 @@ def _markers(samples: Sequence[Sample], detection: Detection) -> tuple[str, ...]
     texts += (sample.prompt + sample.text for sample in samples)
     seen = dict.fromkeys(marker for text in texts for marker in turns.MARKER.findall(text))
     return tuple(detection.special_tokens or list(seen)[:500])
+
+
+def writer_template(call_format: CallFormat | None, style: ReasoningStyle | None) -> ChatTemplate:
+    """A template of our own for a format and a style. It writes no calls for a format that has no writer."""
+    writer = (call_format.write if call_format else None) or Writer("")
+    frame = (MODEL_DATA / "writer.jinja").read_text(encoding="utf-8")
+    variables = {
+        "calls_before": writer.before,
+        "calls_between": writer.between,
+        "calls_after": writer.after,
+        "most_calls": 8 if writer.parallel else 1,
+        "thinking_opens": style.opens if style else "",
+        "thinking_closes": style.closes if style else "",
+        "prefill": style.opens if style and style.prefilled else "",
+        "answer": style.answer if style else "{}",
+    }
+    # The empty expression keeps Jinja from trimming the spaces and line breaks at the ends of the call.
+    macro = "{% macro write_call(name, arguments, index) %}{{ '' }}" + writer.call + "{{ '' }}{% endmacro %}"
+    return ChatTemplate(macro + frame, "the catalog's writer", variables)

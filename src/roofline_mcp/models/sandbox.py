@@ -148,37 +148,29 @@ class _Spare:
     """At most one idle child. It also ends by itself when this process does, as its input closes."""
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
         self._child: _Child | None = None
-        self._watched = False
+        self._expiry = threading.Timer(_SPARE_SECONDS, self.release)
 
     def take(self) -> _Child | None:
-        with self._changed:
+        with self._lock:
             child, self._child = self._child, None
+            self._expiry.cancel()
         if child and child.process.poll() is not None:
             child.stop()
             return None
         return child
 
     def keep(self, child: _Child) -> None:
-        with self._changed:
+        with self._lock:
             self.release()
-            self._child = child
-            self._changed.notify()
-            if not self._watched:
-                self._watched = True
-                threading.Thread(target=self._release_when_idle, daemon=True).start()
+            self._child, self._expiry = child, threading.Timer(_SPARE_SECONDS, self.release)
+            self._expiry.daemon = True
+            self._expiry.start()
 
     def release(self) -> None:
         if child := self.take():
             child.stop()
-
-    def _release_when_idle(self) -> None:
-        with self._changed:
-            while self._changed.wait(_SPARE_SECONDS):
-                pass
-            self._watched = False
-            self.release()
 
 
 _turns: RunVar[anyio.CapacityLimiter] = RunVar("template renderings")

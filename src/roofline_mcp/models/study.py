@@ -3,17 +3,14 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import anyio
 
+from roofline_mcp.engines.server import Server
 from roofline_mcp.models.call_study import CallStudy, study_calls
-from roofline_mcp.models.detection import ChatTemplate
-from roofline_mcp.models.sandbox import Render, RenderError, with_template
+from roofline_mcp.models.sandbox import Render, RenderError
 from roofline_mcp.models.thinking_study import ThinkingStudy, study_thinking
-
-if TYPE_CHECKING:
-    from roofline_mcp.engines.server import Server
 
 _Result = TypeVar("_Result")
 _NOT_KWARGS = ("messages", "tools", "documents", "add_generation_prompt")
@@ -25,22 +22,13 @@ class Study:
     thinking: ThinkingStudy
 
 
-def study(render: Render, source: str | None) -> Study:
+def study_rendering(render: Render, source: str | None = None) -> Study:
+    """`source` is the template's text. One that renders no question, or hits a limit, is `TemplateUnusable`."""
     calls = study_calls(render)
     return Study(calls, study_thinking(render, calls, source))
 
 
-async def study_template(template: ChatTemplate) -> Study:
-    """Study it in the sandbox. One that renders no question, or hits a limit, is `TemplateUnusable`."""
-    return await with_template(template, lambda render: study(render, template.text))
-
-
-async def study_server(server: "Server") -> Study:
-    """Study the prompts that a server renders. It raises `TemplateUnusable` if that shows none."""
-    return await with_server(server, lambda render: study(render, None))
-
-
-async def with_server(server: "Server", work: Callable[[Render], _Result]) -> _Result:
+async def with_server(server: Server, work: Callable[[Render], _Result]) -> _Result:
     """Run `work` in a thread, with a function that has the server render a conversation."""
     prompts: dict[str, str | None] = {}
 

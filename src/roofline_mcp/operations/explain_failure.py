@@ -121,20 +121,11 @@ def _add_report(inquiry: _Inquiry, report: Report) -> None:
     if recording := report.recording():
         inquiry.add(recording.engine_stack, judge(recording))
         return
-    facts = report.facts
-    model = inquiry.stack.model or facts.model_source or facts.model
-    stack = Stack(
-        engine=facts.engine,
-        engine_version=facts.version,
-        model=model,
-        facts=facts,
-        client=report.client,
-        proxy=report.proxy,
-    )
+    model = inquiry.stack.model or report.facts.model_source or report.facts.model
+    stack = Stack(engine=report.facts.engine, engine_version=report.facts.version, model=model, facts=report.facts)
     detection = inquiry.stack.detection or detect_name(model or "")
-    inquiry.add(
-        replace(stack, detection=detection), Judgement(report.verdict, report.observations, report.circumstances)
-    )
+    stack = replace(stack, detection=detection, client=report.client, proxy=report.proxy)
+    inquiry.add(stack, Judgement(report.verdict, report.observations, report.circumstances))
 
 
 async def _ask_the_server(

@@ -17,8 +17,7 @@ from roofline_mcp.observations import Observation, Symptom
 from roofline_mcp.operations.base import ToolArguments, ToolResult
 from roofline_mcp.recording.judgement import Check, FailureRate, Finding, Judgement
 from roofline_mcp.recording.recording import Recording, Stack
-from roofline_mcp.recording.report import make_report, save_report
-from roofline_mcp.recording.summary import brief_checks
+from roofline_mcp.recording.report import brief_checks, make_report, save_report
 from roofline_mcp.recording.turn import Depth
 from roofline_mcp.sources.smoke.runner import SmokeOptions, record_smoke
 from roofline_mcp.vocabulary import Client, Verdict

@@ -9,26 +9,14 @@ import venv
 from pathlib import Path
 
 from roofline_mcp.catalog.engines import python_engines, title_of
-from roofline_mcp.catalog.registry import registry_for
-from roofline_mcp.catalog.versions import Version, read_version
+from roofline_mcp.catalog.location import read_resource
+from roofline_mcp.catalog.registry import Version, read_version, registry_for
 from roofline_mcp.errors import BadInput, RooflineError
 from roofline_mcp.proof import releases
 from roofline_mcp.proof.installed import read_names
 from roofline_mcp.text import excerpt
 from roofline_mcp.vocabulary import Engine
 
-# The libraries that parsers really call, by normalized name. Those that a release requires are installed, at the
-# versions that it asks for; whatever else it imports gets a stand-in.
-_LIBRARIES = frozenset(
-    {
-        *("cachetools", "ijson", "jsonschema", "meteorjson", "msgspec", "openai", "openai-harmony", "orjson"),
-        *("oss-harmony", "partial-json-parser", "pybase64", "pydantic", "regex", "typing-extensions"),
-    }
-)
-# What releases get only through their other requirements.
-_ALWAYS = ("jinja2", "jsonschema", "orjson", "packaging", "regex")
-# What a parser tells its users to install themselves. Without it, only that parser goes untried.
-_FOR_PARSER = {"cohere_command3": "cohere-melody"}
 _REQUIREMENT = re.compile(r"([\w.-]+)(?:\[.*?\])?\s*([^;]*)")
 
 
@@ -83,19 +71,21 @@ def _python_in(folder: Path) -> Path:
 
 
 def _build(folder: Path, engine: Engine, source: Path) -> None:
+    known = read_resource("proof/libraries")
     venv.create(folder, symlinks=True)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
     # Wheels only, so that no package's build script runs.
     options = ["--only-binary=:all:", "--no-compile", f"--target={packages}"]
-    releases.pip(["install", *options, *_requirements(source), *_ALWAYS], "install the libraries that parsers use")
-    for parser in _FOR_PARSER.keys() & read_names(source / engine, engine, "tool"):
+    libraries = [*_requirements(source, known["called"]), *known["always"]]
+    releases.pip(["install", *options, *libraries], "install the libraries that parsers use")
+    for parser in known["for_parser"].keys() & read_names(source / engine, engine, "tool"):
         with contextlib.suppress(RooflineError):
-            releases.pip(["install", *options, "--no-deps", _FOR_PARSER[parser]], f"install what `{parser}` uses")
+            releases.pip(["install", *options, "--no-deps", known["for_parser"][parser]], f"install `{parser}`'s needs")
     (packages / "engine.pth").write_text(f"{source}\n", encoding="utf-8")
 
 
-def _requirements(source: Path) -> list[str]:
+def _requirements(source: Path, libraries: list[str]) -> list[str]:
     metadata = email.message_from_bytes(next(source.glob("*.dist-info/METADATA")).read_bytes())
     listed = filter(None, map(_REQUIREMENT.match, metadata.get_all("Requires-Dist", [])))
     wanted = ((re.sub(r"[-_.]+", "-", found[1]).lower(), found[2].strip()) for found in listed)
-    return sorted({name + versions for name, versions in wanted if name in _LIBRARIES and "@" not in versions})
+    return sorted({name + versions for name, versions in wanted if name in libraries and "@" not in versions})

@@ -87,7 +87,7 @@ def read_names(package: Path, engine: Engine, kind: Kind) -> frozenset[str]:
     """The names registered in the package folder; empty if it keeps them in some way that is not known here."""
     described = known_engine(engine).package
     assert described
-    place = described.tables[kind]
+    place = described.tool if kind == "tool" else described.reasoning
     for module in place.modules:
         if names := frozenset(_table_keys(_parse(package / module), place.table)):
             return names

@@ -5,6 +5,7 @@ import json
 import subprocess
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import IO, Any
 
@@ -45,7 +46,7 @@ class ChildReader:
 
     async def set_model(self, samples: Samples, response_template: Mapping[str, Any] | None = None) -> None:
         self._samples = samples.samples
-        as_json = [_as_json(sample) for sample in samples.samples]
+        as_json = [asdict(sample) for sample in samples.samples]
         await self.ask({"samples": as_json, "markers": samples.markers, "response_template": response_template})
 
     async def read(self, pair: Pair, samples: Sequence[Sample], *, streamed: bool) -> list[Reading]:
@@ -123,13 +124,3 @@ async def started_child(installation: Installation) -> AsyncIterator[ChildReader
                 process.kill()
             with anyio.CancelScope(shield=True), contextlib.suppress(OSError, anyio.BrokenResourceError):
                 await process.aclose()
-
-
-def _as_json(sample: Sample) -> dict[str, Any]:
-    return {
-        "prompt": sample.prompt,
-        "text": sample.text,
-        "tools": sample.tools,
-        "template_kwargs": dict(sample.template_kwargs),
-        "thinking_open": sample.thinking_open,
-    }

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from roofline_mcp.json_values import parse_json
 from roofline_mcp.models.conversation import Call
 from roofline_mcp.models.samples import Sample
 from roofline_mcp.proof.readers import Reading
@@ -43,9 +44,7 @@ def leftover(sample: Sample, reading: Reading) -> str:
 def _one_call_fault(call: Call, name: str, arguments: str) -> str | None:
     if name != call.name:
         return f"gave the name {_shown(name)}, not {_shown(call.name)}"
-    try:
-        found = json.loads(arguments)
-    except (ValueError, RecursionError):
+    if (found := parse_json(arguments)) is None:
         return f"gave arguments that are not JSON: {_shown(arguments)}"
     if not isinstance(found, dict):
         return f"gave arguments that are not an object: {_shown(found)}"

@@ -2,16 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterator
 from typing import Literal
 from xml.etree import ElementTree
 
-from roofline_mcp.recording.judgement import Check, Finding
+from roofline_mcp.catalog.location import render_page
+from roofline_mcp.recording.judgement import Check
 from roofline_mcp.recording.report import FORMAT_VERSION, Report
 from roofline_mcp.recording.stored_turn import StoredTurn
 from roofline_mcp.text import printable, shorten
 
-_SHOWN_OF_A_BODY = 4000
 # Whatever can be markup or start a link within a line. An underscore inside a word cannot.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&#!$@]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.|:(?=//)")
 
@@ -23,25 +22,8 @@ def render_report(report: Report, form: Literal["json", "markdown", "junit"]) ->
 
 
 def _as_markdown(report: Report) -> str:
-    facts = report.facts
-    about = {
-        "Server": report.url,
-        "Engine behind it": report.direct_url,
-        "Engine": " ".join(filter(None, (facts.engine, facts.version))),
-        "Model": facts.model,
-        "Depth": report.depth,
-        "Client": report.client,
-        "Report": f"{report.id}, {report.created}",
-    }
-    lines = [f"# Smoke test: {report.verdict}", "", _inline(report.summary), ""]
-    lines += [f"- {name}: {_inline(value)}" for name, value in about.items() if value]
-    lines += ["", "## Checks", "", "| Check | Status | Detail |", "|---|---|---|"]
-    lines += [f"| {_inline(check.name)} | {check.status} | {_inline(check.detail)} |" for check in report.checks]
-    if report.findings:
-        lines += ["", "## Findings", *(line for finding in report.findings for line in _finding(finding))]
-    if failures := [turn for check in report.checks for turn in _failures(report, check)]:
-        lines += ["", "## Failing exchanges", *(line for turn in failures for line in _exchange(turn))]
-    return "\n".join(lines) + "\n"
+    failures = [turn for check in report.checks for turn in _failures(report, check)]
+    return render_page("report", _inline, report=report, failures=failures, fenced=_fenced, shorten=shorten)
 
 
 def _as_junit(report: Report) -> str:
@@ -90,31 +72,14 @@ def _failures(report: Report, check: Check) -> list[StoredTurn]:
     return list({(turn.url, turn.streamed): turn for turn in reversed(failed)}.values())[::-1]
 
 
-def _finding(finding: Finding) -> Iterator[str]:
-    title = f"{finding.cause} ({finding.layer} layer, {finding.confidence} confidence)"
-    yield from ("", f"### {_inline(title)}", "")
-    yield from (f"- Seen: {_inline(sentence)}" for sentence in finding.evidence)
-    yield from (f"- Fix: {_inline(finding.fix)}", f"- Check: {_inline(finding.next_check)}")
+class _Block(str):
+    """Markdown that is safe to print as it is."""
 
 
-def _exchange(turn: StoredTurn) -> Iterator[str]:
-    yield from ("", f"### {_inline(turn.check)}, {'streamed' if turn.streamed else 'whole'}", "")
-    yield from (f"- Seen: {_inline(issue)}" for issue in turn.issues)
-    yield from (
-        "",
-        _fenced(turn.curl or "", "sh"),
-        "",
-        f"The reply (HTTP {turn.status}, {_inline(turn.ending)}):",
-    )
-    yield from ("", _fenced(shorten(turn.body, _SHOWN_OF_A_BODY), "text"))
-    if turn.raw_output:
-        yield from ("", "What the model wrote:", "", _fenced(shorten(turn.raw_output, _SHOWN_OF_A_BODY), "text"))
+def _inline(value: object) -> str:
+    return value if isinstance(value, _Block) else _MARKUP.sub(r"\\\g<0>", " ".join(printable(str(value)).split()))
 
 
-def _inline(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", " ".join(printable(text).split()))
-
-
-def _fenced(text: str, language: str) -> str:
+def _fenced(text: str, language: str) -> _Block:
     fence = "`" * max(3, 1 + max(map(len, re.findall(r"`+", text)), default=0))
-    return f"{fence}{language}\n{printable(text).rstrip()}\n{fence}"
+    return _Block(f"{fence}{language}\n{printable(text).rstrip()}\n{fence}")

@@ -1,5 +1,7 @@
-"""A stored recording, redacted, beside what was made of it at the time."""
+"""A stored recording, redacted, beside what was made of it at the time, and its summary for a small model."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -11,11 +13,10 @@ from roofline_mcp.observations import Facts, Observation
 from roofline_mcp.recording.judgement import Check, FailureRate, Finding, Judgement
 from roofline_mcp.recording.recording import Recording, Stack
 from roofline_mcp.recording.stored_turn import StoredTurn, store_turns
-from roofline_mcp.recording.summary import summarize
 from roofline_mcp.recording.turn import Depth, Probe
 from roofline_mcp.redaction import map_strings, redact_json
 from roofline_mcp.state import Store, new_id
-from roofline_mcp.text import encodable
+from roofline_mcp.text import encodable, shorten
 from roofline_mcp.vocabulary import Verdict
 
 FORMAT_VERSION = 1
@@ -24,6 +25,9 @@ _KEPT_FOR_S = 30 * 24 * 3600
 _KEPT_BYTES = 100_000_000
 # Of one text in a turn, and of that text in all the turns of a run.
 _LONGEST_TEXT, _ALL_TEXTS = 64_000, 8_000_000
+_BYTES_FOR_CHECKS = 3800
+_BYTES_AROUND_A_DETAIL = 45
+_LONGEST_DETAILS = (400, 200, 100, 50, 0)
 
 
 class Report(BaseModel, defer_build=True):
@@ -120,3 +124,34 @@ def load_report(store: Store, report_id: str) -> Report:
         return Report.model_validate(store.load(_KIND, report_id, FORMAT_VERSION))
     except ValidationError:
         raise StoreError(f"{store.path(_KIND, report_id.strip())} is damaged.", "Make a new report.") from None
+
+
+def summarize(judgement: Judgement, stack: Stack, cause: str | None) -> str:
+    counts = Counter(check.status for check in judgement.checks)
+    judged = len(judgement.checks) - counts["skip"]
+    subject = f"Tool calling at {stack.url}" + (f" for {stack.client}" if stack.client else "")
+    if judgement.verdict == "fail":
+        sentence = f"{subject} fails {counts['fail']} of {judged} checks; the likeliest cause is {cause or 'unknown'}."
+    elif judgement.verdict == "pass":
+        warned = f", {counts['warn']} of them with a warning" if counts["warn"] else ""
+        sentence = f"{subject} works: all {judged} checks hold{warned}."
+    else:
+        sentence = f"{subject} could not be judged: the model made no usable call, and nothing shows a fault."
+    return f"{sentence} {judgement.failure_rate} failed." if judgement.failure_rate else sentence
+
+
+def brief_checks(checks: Sequence[Check]) -> list[Check]:
+    """Every check, with as much of its detail as fits. The first failure always keeps all of it."""
+    first_failure = next((check for check in checks if check.status == "fail"), None)
+    for longest in _LONGEST_DETAILS:
+        brief, said = [], dict[str, str]()
+        for check in checks:
+            limit = _LONGEST_DETAILS[0] if check is first_failure else longest
+            is_spare = not limit or (check.status == "pass" and limit < _LONGEST_DETAILS[0])
+            earlier = said.setdefault(check.detail, check.name) if check.status in ("fail", "warn") else check.name
+            detail = shorten(check.detail, limit) if earlier == check.name else f"As {earlier}."
+            brief.append(check.model_copy(update={"detail": "" if is_spare else detail}))
+        size = sum(len((check.name + check.detail).encode()) + _BYTES_AROUND_A_DETAIL for check in brief)
+        if size <= _BYTES_FOR_CHECKS:
+            break
+    return brief

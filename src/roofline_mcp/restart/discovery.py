@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from roofline_mcp.engines.addresses import proc_listing
 from roofline_mcp.engines.processes import EngineProcess
 from roofline_mcp.errors import RooflineError
 from roofline_mcp.json_values import text_at
@@ -43,12 +44,12 @@ class Management:
 
 def discover(engine: EngineProcess) -> Management:
     """The innermost manager wins: supervisord itself often runs as a unit."""
-    cgroup = _cgroup(engine.pid)
+    cgroup = proc_listing(engine.pid, "cgroup")
     ancestors: list[psutil.Process] = []
     with contextlib.suppress(psutil.Error):
         ancestors = psutil.Process(engine.pid).parents()
     # A group that we share says who started this terminal or container, and nothing of the engine.
-    own_group = cgroup if cgroup != _cgroup(os.getpid()) else ""
+    own_group = cgroup if cgroup != proc_listing("self", "cgroup") else ""
     return (
         in_container(own_group)
         or _under_supervisord(engine, ancestors)
@@ -62,7 +63,7 @@ def discover(engine: EngineProcess) -> Management:
 def further_paths(management: Management) -> list[Path]:
     """What the launch file leads to. A folder of drop-ins is named whole, since more may be added."""
     launch = _read(management.launch_file, management.service) if management.launch_file else None
-    paths = [path for path in launch.files if path != launch.path] if launch else []
+    paths = [path for path in launch.contents if path != launch.path] if launch else []
     return [path.parent if path.parent.name.endswith(".d") else path for path in paths]
 
 
@@ -166,10 +167,3 @@ def _command_of(process: psutil.Process) -> tuple[list[str], Path]:
         argv = process.cmdline()
         cwd = Path(process.cwd())
     return argv, cwd
-
-
-def _cgroup(pid: int) -> str:
-    try:
-        return Path(f"/proc/{pid}/cgroup").read_text(errors="replace")
-    except OSError:
-        return ""

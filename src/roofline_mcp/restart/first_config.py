@@ -1,12 +1,12 @@
 """The text of a first config, from the engines that run here."""
 
-import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from roofline_mcp import urls
+from roofline_mcp.clients.setup import literal, toml_table
 from roofline_mcp.engines.processes import EngineProcess, find_engines
 from roofline_mcp.errors import BadInput, Refused
 from roofline_mcp.restart.discovery import Management, discover, further_paths
@@ -35,7 +35,7 @@ def first_config(url: str | None) -> str:
     found = [(engine, discover(engine)) for engine in reversed(by_url.values())]
     tables = [_engine_table(engine, management, has_others=len(found) > 1) for engine, management in found]
     paths = sorted({path for _, management in found for path in further_paths(management)})
-    return "\n".join([f"allow_paths = {_toml(paths)}\n", *tables] if paths else tables)
+    return "\n".join([f"allow_paths = {literal(paths)}\n", *tables] if paths else tables)
 
 
 def save_new(path: Path, text: str) -> None:
@@ -66,21 +66,8 @@ def _key_variable(engine: EngineProcess) -> str | None:
 
 
 def _table(name: str, settings: Mapping[str, object], management: Management) -> str:
-    return "".join(f"{line}\n" for line in _lines(name, settings, management))
-
-
-def _lines(name: str, settings: Mapping[str, object], management: Management) -> Iterator[str]:
-    yield f"[backends.{name}]"
-    found = {key: value for key, value in vars(management).items() if key != "advice"}
-    yield from (f"{key} = {_toml(value)}" for key, value in {**settings, **found}.items() if value)
+    found = {key: value for key, value in {**settings, **vars(management)}.items() if value and key != "advice"}
+    text = toml_table(f"backends.{name}", found).lstrip()
     if management.manager:
-        yield 'approval = "ask"  # "standing" approves every parser change of this backend in advance'
-    if management.advice:
-        yield f"# {management.advice}"
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, Sequence) and not isinstance(value, str):
-        return f"[{', '.join(map(_toml, value))}]"
-    # JSON's escapes are TOML's too, but TOML also forbids a bare DEL.
-    return json.dumps(str(value), ensure_ascii=False).replace("\x7f", "\\u007f")
+        text += 'approval = "ask"  # "standing" approves every parser change of this backend in advance\n'
+    return f"{text}# {management.advice}\n" if management.advice else text

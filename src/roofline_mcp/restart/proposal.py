@@ -12,6 +12,7 @@ from roofline_mcp.launch.definition import Launch
 from roofline_mcp.launch.edit import CannotEdit, edit_launch
 from roofline_mcp.launch.review import review
 from roofline_mcp.redaction import REDACTED, redact
+from roofline_mcp.restart.plan import create_plan
 from roofline_mcp.text import printable, shorten
 
 FETCH_TEMPLATE = "Get the template that `warnings` names, then {call:render_launch_flags} with {option:chat_template}."
@@ -60,8 +61,6 @@ def propose(caller: Caller, target: Target | None, launch: Launch, fix: Fix) -> 
         warnings.append(f"`command` has {REDACTED} in place of a key: put yours back.")
     # A restart without the template that the parsers need would be wasted.
     if edit.changes and target and target.backend and target.backend.manager and not fix.replacement_template:
-        from roofline_mcp.restart.plan import create_plan
-
         try:
             plan_id = create_plan(caller.store, target.backend, launch, edit, fix.proof.summary if fix.proof else "")
         except RooflineError as error:

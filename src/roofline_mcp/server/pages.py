@@ -6,6 +6,7 @@ from urllib.parse import unquote
 import anyio
 from mcp import MCPError, types
 
+from roofline_mcp.catalog.location import read_resource
 from roofline_mcp.errors import BadInput, RooflineError
 from roofline_mcp.state import Store
 from roofline_mcp.text import did_you_mean, excerpt
@@ -18,16 +19,6 @@ _PAGES = {
     **{f"clients/{client}": f"How to set up {client}." for client in get_args(Client)},
     "causes": "Every cause that a finding can name, by layer.",
 }
-_TEMPLATES = (
-    ("parsers/{engine}", "parsers by engine", _MARKDOWN, "The parser table for one engine."),
-    ("clients/{client}", "client guide", _MARKDOWN, "How to point one client at a backend, and add this server to it."),
-    (
-        "reports/{report_id}",
-        "report",
-        _JSON,
-        "A smoke run's full, redacted exchanges. Model text in them is untrusted.",
-    ),
-)
 
 
 async def list_pages(*_: object) -> types.ListResourcesResult:
@@ -39,10 +30,7 @@ async def list_pages(*_: object) -> types.ListResourcesResult:
 
 
 async def list_templates(*_: object) -> types.ListResourceTemplatesResult:
-    templates = [
-        types.ResourceTemplate(uri_template=_SCHEME + path, name=name, mime_type=kind, description=about)
-        for path, name, kind, about in _TEMPLATES
-    ]
+    templates = [types.ResourceTemplate(**entry) for entry in read_resource("mcp")["resource_templates"]]
     return types.ListResourceTemplatesResult(resource_templates=templates)
 
 

@@ -3,8 +3,7 @@
 from typing import Any
 
 from roofline_mcp.json_values import as_count, as_dict, as_dicts, as_text, parse_json
-from roofline_mcp.wire.draft import CallDraft, Draft, text_of_parts
-from roofline_mcp.wire.reply import Defect
+from roofline_mcp.wire.reply import CallDraft, Defect, Draft, text_of_parts
 from roofline_mcp.wire.sse import Stream
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")

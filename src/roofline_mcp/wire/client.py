@@ -13,12 +13,10 @@ import httpx
 
 from roofline_mcp import __version__, files
 from roofline_mcp.errors import BadInput, Unreachable
-from roofline_mcp.json_values import parse_json
+from roofline_mcp.json_values import Json, as_dict, parse_json
 from roofline_mcp.policy import Endpoint
 from roofline_mcp.text import excerpt
 from roofline_mcp.wire.pace import Limits, Pace
-
-__all__ = ["QUICK", "Ending", "Exchange", "Http", "Limits"]
 
 Ending = Literal["complete", "stalled", "timed_out", "too_large", "dropped"]
 _CONNECT_TIMEOUT_S = 10
@@ -128,14 +126,13 @@ class Http:
         kept = bytes(body[: limits.max_bytes])
         return Exchange(method, path, request, status, reply_headers, kept, ending, anyio.current_time() - started)
 
-    async def ask(self, path: str, request: Any = None) -> dict[str, Any]:
+    async def ask(self, path: str, request: Any = None, limits: Limits = QUICK) -> Json:
         """GET, or POST `request`, to a route that may not exist. Anything but a JSON object gives an empty one."""
         try:
-            exchange = await self.exchange("GET" if request is None else "POST", path, request)
+            exchange = await self.exchange("GET" if request is None else "POST", path, request, limits=limits)
         except Unreachable:
             return {}
-        answer = exchange.json() if exchange.ok else None
-        return answer if isinstance(answer, dict) else {}
+        return as_dict(exchange.json()) if exchange.ok else {}
 
     def _unreachable(self, error: Exception) -> Unreachable:
         reason = str(error)

@@ -4,8 +4,7 @@ import json
 from typing import Any
 
 from roofline_mcp.json_values import as_count, as_dict, as_dicts, as_text
-from roofline_mcp.wire.draft import CallDraft, Draft
-from roofline_mcp.wire.reply import Defect
+from roofline_mcp.wire.reply import CallDraft, Defect, Draft
 from roofline_mcp.wire.sse import Stream
 
 _FINISH = {

@@ -7,8 +7,7 @@ from roofline_mcp.json_values import Json, as_dict, as_text, at
 from roofline_mcp.vocabulary import Api
 from roofline_mcp.wire import chat, messages, responses
 from roofline_mcp.wire.client import Exchange
-from roofline_mcp.wire.draft import Draft, error_message, joined
-from roofline_mcp.wire.reply import ROUTES, Defect, Reply
+from roofline_mcp.wire.reply import ROUTES, Defect, Draft, Reply, error_message, joined
 from roofline_mcp.wire.sse import Stream, looks_like_stream, read_stream
 
 _WHOLE_READERS = {"chat": chat.read_whole, "messages": messages.read_whole, "responses": responses.read_whole}

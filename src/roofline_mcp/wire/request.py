@@ -8,8 +8,7 @@ from typing import Any
 
 from roofline_mcp.json_values import Json, as_dict, as_dicts, as_text, at, count_at, text_at
 from roofline_mcp.vocabulary import Api
-from roofline_mcp.wire.draft import text_of_parts
-from roofline_mcp.wire.reply import Call
+from roofline_mcp.wire.reply import Call, text_of_parts
 
 LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 

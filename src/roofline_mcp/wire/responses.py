@@ -4,8 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 from roofline_mcp.json_values import as_dict, as_dicts, as_text, parse_json
-from roofline_mcp.wire.draft import Draft, error_message, joined, text_of_parts
-from roofline_mcp.wire.reply import Defect
+from roofline_mcp.wire.reply import Defect, Draft, error_message, joined, text_of_parts
 from roofline_mcp.wire.sse import Stream
 
 _CLOSING_EVENTS = ("response.completed", "response.incomplete", "response.failed")

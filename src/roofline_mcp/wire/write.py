@@ -2,7 +2,7 @@
 
 from roofline_mcp.json_values import Json, parse_json
 from roofline_mcp.vocabulary import Api
-from roofline_mcp.wire.draft import text_of_parts
+from roofline_mcp.wire.reply import text_of_parts
 
 _COMMON_FIELDS = ("model", "stream", "temperature")
 

@@ -7,7 +7,7 @@ from huggingface_hub import constants
 from roofline_mcp.catalog.families import families
 from roofline_mcp.engines.identify import identify
 from roofline_mcp.models.detect import detect
-from roofline_mcp.models.study import study_server
+from roofline_mcp.models.study import study_rendering, with_server
 from roofline_mcp.policy import Endpoint
 from roofline_mcp.wire.client import Http
 from tests.real.engines.lab import OLLAMA_MODEL
@@ -19,7 +19,7 @@ BUILT_INTO_OLLAMA = [family for family in families() if "ollama" in family.advic
 
 async def test_each_engines_own_prompts_give_the_format(healthy):
     async with Http(Endpoint(healthy.url)) as http:
-        study = await study_server(await identify(http, None))
+        study = await with_server(await identify(http, None), study_rendering)
     assert (study.calls.call_format, study.calls.shows_tools, study.calls.keeps_results) == ("hermes", True, True)
     assert study.thinking.style is None
 
@@ -46,6 +46,6 @@ async def test_the_renderers_that_the_catalog_names_for_ollama_write_each_family
             httpx.post(f"{ollama.url}/api/create", json=model, trust_env=False, timeout=120).raise_for_status()
             async with Http(Endpoint(ollama.url)) as http:
                 server = await identify(http, family.id)
-                study = await study_server(server)
+                study = await with_server(server, study_rendering)
             written[family.id] = server.facts.template_supports_tools, study.calls.call_format
     assert written == {family.id: (True, family.call_format) for family in BUILT_INTO_OLLAMA}

@@ -81,9 +81,9 @@ def failed_checks(trial):
 @pytest.mark.parametrize(("release", "call_format", "parser"), list(cases("tool", call_formats())))
 async def test_a_format_is_read_by_its_parser(readers, release, call_format, parser):
     key = (release[0], call_format.id)
-    reasoning = recommend(
-        known_by_output(call_format.id, call_format.reasoning), registry_for(*release)
-    ).reasoning_parser
+    reasoning = recommend(known_by_output(call_format.id, call_format.reasoning), registry_for(*release)).parser(
+        "reasoning"
+    )
     samples = await format_samples(call_format.id)
     trial = await trial_of(await readers(release), "tool", Pair(parser, reasoning), samples)
     if key in NOT_TRIED:

@@ -13,8 +13,8 @@ from roofline_mcp.json_values import as_text
 from roofline_mcp.observations import Facts, Observation, Symptom
 from roofline_mcp.recording.recording import Account, Stack
 from roofline_mcp.redaction import redact
-from roofline_mcp.wire.draft import error_message
 from roofline_mcp.wire.loose import find_values
+from roofline_mcp.wire.reply import error_message
 
 _MODEL_TEXT_READ = 32_000
 _SYMPTOMS = {symptom.value: symptom for symptom in Symptom}

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from roofline_mcp.errors import BadInput, RooflineError
-from roofline_mcp.launch.envfile import dotenv_variables
 from roofline_mcp.launch.formats import dockerfile
 from roofline_mcp.launch.invocation import Document, Invocation
 from roofline_mcp.launch.sources import Sources, View
 from roofline_mcp.launch.traced import Traced, doubling
 from roofline_mcp.launch.unwrap import mounted
-from roofline_mcp.launch.variables import interpolate
+from roofline_mcp.launch.variables import dotenv_variables, interpolate
 from roofline_mcp.launch.words import Word, assignments, split_words, stray_backslash
 from roofline_mcp.launch.yaml_nodes import Node, first_document, flow_list
 

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from roofline_mcp.json_values import parse_json
 from roofline_mcp.launch.invocation import Document, Invocation, after
 from roofline_mcp.launch.sources import Sources, View
 from roofline_mcp.launch.traced import Traced
@@ -87,10 +88,7 @@ def _copied(view: View, words: list[Traced], origin: Path | Traced) -> View:
 
 def _json_words(text: Traced) -> list[Word] | None:
     """None when the text is not a JSON list of strings, which Docker then hands to a shell."""
-    try:
-        items = json.loads(text.text)
-    except ValueError:
-        return None
+    items = parse_json(text.text)
     if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
         return None
     strings = (text.group(found) for found in re.finditer(r'"(?:[^"\\]|\\.)*+"', text.text))

@@ -11,11 +11,10 @@ from roofline_mcp.catalog.engines import known_engine, known_engines
 from roofline_mcp.engines.flags import model_flag
 from roofline_mcp.engines.programs import engine_of_flags, engine_of_variables
 from roofline_mcp.errors import BadInput
-from roofline_mcp.launch.envfile import dotenv_variables, entries
 from roofline_mcp.launch.invocation import Document, Invocation, Patch, after
 from roofline_mcp.launch.sources import Sources, View
 from roofline_mcp.launch.traced import Traced, backslashing, plain
-from roofline_mcp.launch.variables import interpolate
+from roofline_mcp.launch.variables import dotenv_variables, entries, interpolate
 from roofline_mcp.launch.words import Word, assignment, assignments, split_words, texts, unwritten
 from roofline_mcp.text import bare_name, did_you_mean, excerpt
 from roofline_mcp.vocabulary import Engine

@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from roofline_mcp.launch.envfile import systemd_variables
 from roofline_mcp.launch.invocation import Document, Invocation
 from roofline_mcp.launch.sources import Sources, View
 from roofline_mcp.launch.traced import Traced, backslashing, doubling, plain
 from roofline_mcp.launch.unwrap import mounted
-from roofline_mcp.launch.variables import unset
+from roofline_mcp.launch.variables import systemd_variables, unset
 from roofline_mcp.launch.words import Token, Word, assignments, split_fields, split_quoted, split_words, texts
 
 # Each setting's values, after the last empty one, which resets it.

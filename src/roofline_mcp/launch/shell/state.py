@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass, field, replace
 
-from roofline_mcp.launch.envfile import dotenv_variables
 from roofline_mcp.launch.shell.expansion import Array, Scope
 from roofline_mcp.launch.shell.tree import ArrayAssignment
 from roofline_mcp.launch.sources import View
 from roofline_mcp.launch.traced import Traced, plain
+from roofline_mcp.launch.variables import dotenv_variables
 from roofline_mcp.launch.words import Word
 
 Shadowed = dict[str, Traced | Array | None]

@@ -17,11 +17,10 @@ from roofline_mcp.policy import Endpoint
 from roofline_mcp.redaction import redact
 from roofline_mcp.restart import processes
 from roofline_mcp.restart.managers import logs, programs
-from roofline_mcp.restart.managers.programs import Finished, ManagerFailed
+from roofline_mcp.restart.managers.programs import Finished
 from roofline_mcp.restart.records import Mark, Plan, Start
 from roofline_mcp.state import Store
 
-__all__ = ["Manager", "ManagerFailed", "Status"]
 _QUERY_TIMEOUT_S = 60
 # Managers give a stopping engine this long at most, by default, before they kill it.
 _STOP_ALLOWANCE_S = 90

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -14,7 +15,7 @@ from roofline_mcp.engines.arguments import EngineCommand, read_command
 from roofline_mcp.engines.processes import EngineProcess, engine_at
 from roofline_mcp.errors import Refused
 from roofline_mcp.launch.definition import Launch
-from roofline_mcp.launch.profile import profile_argv, profile_environ
+from roofline_mcp.launch.traced import Traced, plain
 from roofline_mcp.restart import processes
 from roofline_mcp.restart.managers import programs
 from roofline_mcp.restart.managers.base import Manager, Status, shown
@@ -157,3 +158,21 @@ def _what_it_serves(command: EngineCommand) -> tuple[str, str]:
 
 def _program_name(word: str) -> str:
     return PurePath(word).name.rstrip("0123456789.")
+
+
+def profile_argv(launch: Launch, inherited: Mapping[str, str]) -> list[str]:
+    """Ready to start with no shell. A variable that the profile uses and does not set comes from `inherited`."""
+    filled = ((word, _filled(word.value, inherited)) for word in launch.started.outer.words)
+    return [text for word, text in filled if text or not word.value.unknowns]
+
+
+def profile_environ(launch: Launch, inherited: Mapping[str, str]) -> dict[str, str]:
+    """The variables that the profile sets for the engine."""
+    return {name: _filled(value, inherited) for name, value in launch.started.outer.environ.items()}
+
+
+def _filled(value: Traced, inherited: Mapping[str, str]) -> str:
+    def fill(found: re.Match[str], reference: Traced) -> Traced:
+        return plain(inherited.get(found[1] or found[2], "")) if reference.unknowns else reference
+
+    return value.sub(r"\$(?:\{(\w+)\}|(\w+))", fill).text

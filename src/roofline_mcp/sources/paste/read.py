@@ -9,8 +9,8 @@ from roofline_mcp.observations import Facts
 from roofline_mcp.recording.recording import Account, Recording
 from roofline_mcp.sources.paste import lines, messages, streams
 from roofline_mcp.sources.paste.hints import Hints, read_stack
-from roofline_mcp.wire.draft import error_message
 from roofline_mcp.wire.loose import Found, find_values
+from roofline_mcp.wire.reply import error_message
 from roofline_mcp.wire.request import Request, api_of_request
 
 MOST_CHARACTERS = 32_000_000

@@ -1,7 +1,7 @@
 import pytest
 
 from roofline_mcp.errors import BadInput
-from roofline_mcp.launch.envfile import read_env_file
+from roofline_mcp.launch.variables import read_env_file
 
 
 @pytest.mark.parametrize(
