@@ -9,7 +9,6 @@ from corpus import train
 from corpus.reports import CORPUS, Report
 from roofline_mcp.catalog.causes import causes
 from roofline_mcp.diagnosis.described import resembling
-from roofline_mcp.diagnosis.described.resembling import resemblance
 from tests.support.explaining import explain
 
 LINES = [line for file in sorted(CORPUS.glob("*/*.jsonl")) for line in file.read_text(encoding="utf-8").splitlines()]
@@ -34,16 +33,16 @@ def test_the_stored_weights_help_on_reports_that_they_were_not_learned_from():
 
     with mock.patch.object(resembling, "resemblance", side_effect=lambda _: dict.fromkeys(causes(), 0)):
         by_rules_alone = right_first()
-    assert resemblance.resemblance(set()).keys() == causes().keys()
+    assert resembling.resemblance(set()).keys() == causes().keys()
     assert right_first() >= by_rules_alone + 3, "Run: python -m corpus.train"
 
 
 def test_the_stored_form_of_a_model_judges_as_the_model_does(tmp_path, monkeypatch):
     model, file = train.fit(TOY), tmp_path / "weights.tsv"
     file.write_text(train.render(model, points=30), encoding="utf-8")
-    monkeypatch.setattr(resemblance, "WEIGHTS_FILE", file)
-    monkeypatch.setattr(resemblance, "_model", resemblance._model.__wrapped__)
-    points = resemblance.resemblance(TOY[0].features)
+    monkeypatch.setattr(resembling, "WEIGHTS_FILE", file)
+    monkeypatch.setattr(resembling, "_model", resembling._model.__wrapped__)
+    points = resembling.resemblance(TOY[0].features)
     assert max(points, key=points.get) == "unrelated"
     assert list(points.values()) == pytest.approx(30 * model.judge(TOY[:1])[0], abs=0.05)
 

@@ -3,7 +3,7 @@ import pytest
 from roofline_mcp.config import Backend, Config
 from roofline_mcp.errors import Refused
 from roofline_mcp.policy import Policy
-from roofline_mcp.redaction import redact_known
+from roofline_mcp.text import redact_known
 
 
 def test_only_loopback_is_allowed_at_first():

@@ -43,3 +43,7 @@ class Unauthorized(Unreachable):
 
 class NotAnApi(Unreachable):
     """Something answers, but not a model server."""
+
+
+class ManagerFailed(RooflineError):
+    """A service manager's command cannot be run, or ends badly."""

@@ -1,6 +1,7 @@
 """Typed values out of JSON that may have any shape. A value of the wrong type counts as missing."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 Json = dict[str, Any]
@@ -57,3 +58,14 @@ def list_at(value: Any, *path: str | int) -> list[Any]:
 def children(node: Any) -> list[tuple[Any, Any]]:
     """The keys or indexes of a value, each with what it holds."""
     return list(node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ())
+
+
+def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    """Apply `change` to every string in a JSON value."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {map_strings(key, change): map_strings(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_strings(item, change) for item in value]
+    return value

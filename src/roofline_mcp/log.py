@@ -4,7 +4,7 @@ import functools
 import sys
 from typing import Any
 
-from roofline_mcp.redaction import redact
+from roofline_mcp.text import redact
 
 
 @functools.cache

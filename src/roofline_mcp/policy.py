@@ -9,8 +9,7 @@ from typing import Self
 from roofline_mcp import files, urls
 from roofline_mcp.config import Config
 from roofline_mcp.errors import BadInput, Refused
-from roofline_mcp.redaction import remember_secret
-from roofline_mcp.text import excerpt
+from roofline_mcp.text import excerpt, remember_secret
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import pytest
 
 from roofline_mcp.catalog.clients import known_client, known_clients
 from roofline_mcp.clients.guides import guide
-from roofline_mcp.clients.mcp_server import READ_ONLY_TOOLS, RESTART_TOOL, McpServer
+from roofline_mcp.clients.setup import READ_ONLY_TOOLS, RESTART_TOOL, McpServer
 from roofline_mcp.errors import BadInput
 from roofline_mcp.operations.tools import TOOLS
 from roofline_mcp.wire.reply import ROUTES

@@ -9,9 +9,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from roofline_mcp.engines.addresses import forwarded_address
-from roofline_mcp.engines.processes import engine_at, find_engines
-from roofline_mcp.redaction import redact_known
+from roofline_mcp.engines.processes import engine_at, find_engines, forwarded_address
+from roofline_mcp.text import redact_known
 
 WAIT = "import sys; print(0, flush=True); sys.stdin.read()"
 LISTEN = f"import socket; held = socket.create_server(('127.0.0.1', 0)); {WAIT.replace('0', 'held.getsockname()[1]')}"

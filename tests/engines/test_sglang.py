@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from roofline_mcp.errors import Loading
-from roofline_mcp.redaction import redact_known
+from roofline_mcp.text import redact_known
 from tests.engines.replay import Replay, answer, edited
 from tests.support.captures import captured
 

@@ -1,8 +1,8 @@
 import pytest
 
-from roofline_mcp.catalog.registry import registry_for
+from roofline_mcp.catalog.registry import name_mistake, registry_for
 from roofline_mcp.launch.definition import read_pasted
-from roofline_mcp.launch.review import name_mistake, review, unknown_names
+from roofline_mcp.launch.review import review, unknown_names
 from tests.launch.shapes import read, save
 
 

@@ -2,8 +2,7 @@ import pytest
 
 from roofline_mcp.catalog import formats
 from roofline_mcp.models.detect import assess, detect_name
-from roofline_mcp.models.detection import ChatTemplate
-from roofline_mcp.models.metadata import Metadata
+from roofline_mcp.models.detection import ChatTemplate, Metadata
 from roofline_mcp.models.samples import format_samples, render_samples
 from tests.models.builders import PAST_THINKING, SWITCHED, template
 

@@ -4,8 +4,7 @@ import pytest
 
 from roofline_mcp.models import sandbox
 from roofline_mcp.models.detect import assess
-from roofline_mcp.models.detection import ChatTemplate
-from roofline_mcp.models.metadata import Metadata
+from roofline_mcp.models.detection import ChatTemplate, Metadata
 from tests.models.builders import template
 
 pytestmark = pytest.mark.anyio

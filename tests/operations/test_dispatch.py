@@ -4,8 +4,8 @@ from roofline_mcp.demo.scripted_model import MODEL_FOLDER
 from roofline_mcp.errors import RooflineError
 from roofline_mcp.operations import detect_family
 from roofline_mcp.operations.dispatch import call_tool
-from roofline_mcp.redaction import remember_secret
 from roofline_mcp.server.plain_text import plain_text
+from roofline_mcp.text import remember_secret
 
 pytestmark = pytest.mark.anyio
 

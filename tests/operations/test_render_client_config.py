@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from roofline_mcp.catalog.clients import known_clients
-from roofline_mcp.clients.mcp_server import this_server
+from roofline_mcp.clients.setup import this_server
 from roofline_mcp.config import Backend, Config
 from roofline_mcp.demo.backend import Rejected
 from roofline_mcp.errors import BadInput, Refused, Unreachable

@@ -96,7 +96,7 @@ def test_an_approval_on_the_terminal_counts_for_that_plan_alone(rig, plan, start
 
 def test_an_approval_does_not_cover_a_plan_that_was_altered_since(rig, plan):
     approval.answer_on_terminal(rig.store, plan, approved=True)
-    plan.changes[0].new += b"EXTRA_ARGS=--trust-remote-code\n"
+    plan.changes = (replace(plan.changes[0], new=plan.changes[0].new + b"EXTRA_ARGS=--trust-remote-code\n"),)
     plan.save(rig.store)
     assert call(rig, plan)["status"] == "needs_approval"
     assert_nothing_changed(rig)

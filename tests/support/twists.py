@@ -4,7 +4,7 @@ import itertools
 import json
 from dataclasses import dataclass
 
-from roofline_mcp.redaction import map_strings
+from roofline_mcp.json_values import map_strings
 from tests.support.gateway import DROP, STALL, Twist, spell
 
 THOUGHT = "The user wants something simple, so I will keep this short."

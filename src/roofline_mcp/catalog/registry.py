@@ -10,7 +10,7 @@ from typing import Literal, get_args
 from roofline_mcp import files
 from roofline_mcp.catalog.engines import known_engine, title_of
 from roofline_mcp.catalog.location import RESOURCES
-from roofline_mcp.text import bare_name
+from roofline_mcp.text import bare_name, did_you_mean, excerpt
 from roofline_mcp.vocabulary import KINDS, Engine, Kind
 
 _AFTER_AN_ENGINE = "|".join(f"(?<={re.escape(engine)})" for engine in get_args(Engine))
@@ -200,3 +200,19 @@ def _is_within(release: str, wanted: Version) -> bool:
         return numbers[:2] <= wanted.series
     # A preview is only sure to have what the release before it had.
     return numbers < wanted.numbers if wanted.is_preview else numbers <= wanted.numbers
+
+
+def name_mistake(registry: Registry, kind: Kind, name: str) -> tuple[str, str] | None:
+    """The problem and the next step, if that release has no such parser."""
+    engine, names = registry.engine, registry.names(kind)
+    auto_since = known_engine(engine).parsers.auto_since
+    has_auto = auto_since and release_order(registry.version or "") >= release_order(auto_since)
+    if name in names or (name == "auto" and has_auto):
+        return None
+    problem = f"{registry.title} has no {kind} parser `{excerpt(name, 60)}`"
+    if not names:
+        return f"{problem}: it takes no such name.", "Leave it out."
+    if releases := releases_with(engine, kind, name):
+        problem += f" (it is in {releases[0]} to {releases[-1]})" if releases[1:] else f" (it is in {releases[0]})"
+    replacement = replacement_for(engine, kind, name, registry.version)
+    return f"{problem}.", f"That release calls it `{replacement}`." if replacement else did_you_mean(name, names)

@@ -47,13 +47,9 @@ class Written:
     @property
     def has_call(self) -> bool:
         """Whether it holds call markup, or an offered tool's name as JSON or code would have it."""
-        return has_call_markup(self.text) or self.names_a_tool
-
-    @property
-    def names_a_tool(self) -> bool:
         names = "|".join(map(re.escape, self.tools))
         as_code = rf"""["']name["']\s*:\s*["'](?:{names})["']|\b(?:{names})\s?(?:\(\w+=|\(\)|\{{)"""
-        return bool(names and re.search(as_code, self.text))
+        return has_call_markup(self.text) or bool(names and re.search(as_code, self.text))
 
     @property
     def is_miswritten(self) -> bool:

@@ -1,24 +1,21 @@
 """The `roofline-mcp` command: MCP on stdio, or one subcommand. Each is imported only when it is run."""
 
 import contextlib
-import functools
+import copy
 import gc
 import os
 import signal
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 from roofline_mcp import __version__
-from roofline_mcp.cli.startup import caller_from_options, given_path, operator_caller, operator_options
-from roofline_mcp.config import Config, config_path
+from roofline_mcp.cli.startup import caller_from_options, operator_options
 from roofline_mcp.errors import RooflineError
 from roofline_mcp.operations.tools import TOOLS
-from roofline_mcp.redaction import redact_known
-from roofline_mcp.text import printable
+from roofline_mcp.text import printable, redact_known
 from roofline_mcp.vocabulary import BEST_KNOWN_ENGINES
 
 _TOOL_OF_SUBCOMMAND = {tool.subcommand: tool for tool in TOOLS.values()}
@@ -66,29 +63,16 @@ def _give_up(ctx: click.Context, message: str) -> None:
 
 
 def _subcommand(name: str) -> click.Command:
+    if name == "demo":
+        return click.Command(name, callback=_demo, help="Show the whole loop on a bundled stand-in backend, offline.")
     if name in ("approve", "init"):
         from roofline_mcp.cli import restart_commands
 
-        declared: click.Command = getattr(restart_commands, name)
-        callback = _with_caller(declared.callback) if declared.callback else None
-        return click.Command(name, callback=callback, params=list(declared.params), help=declared.help)
-    if name == "demo":
-        return click.Command(name, callback=_demo, help="Show the whole loop on a bundled stand-in backend, offline.")
+        # A copy, since the operator's options are added to it.
+        return copy.deepcopy(restart_commands.approve if name == "approve" else restart_commands.init)
     from roofline_mcp.cli import tool_commands
 
     return tool_commands.call_command() if name == "call" else tool_commands.tool_command(_TOOL_OF_SUBCOMMAND[name])
-
-
-def _with_caller(callback: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(callback)
-    def run(**parameters: Any) -> Any:
-        gc.enable()
-        context, path = click.get_current_context(), config_path(given_path("--config"))
-        writes_first_config = context.info_name == "init" and not path.exists()
-        context.obj = operator_caller(Config(path)) if writes_first_config else caller_from_options()
-        return callback(**parameters)
-
-    return run
 
 
 def _demo() -> None:

@@ -5,8 +5,8 @@ import sys
 import anyio
 import click
 
-from roofline_mcp.backend.caller import Caller
 from roofline_mcp.cli import terminal
+from roofline_mcp.cli.startup import caller_from_options, given_path
 from roofline_mcp.config import config_path
 from roofline_mcp.errors import Refused
 from roofline_mcp.text import printable
@@ -14,8 +14,7 @@ from roofline_mcp.text import printable
 
 @click.command()
 @click.argument("plan_id")
-@click.pass_obj
-def approve(caller: Caller, plan_id: str) -> None:
+def approve(plan_id: str) -> None:
     """Show a plan, and approve it on this terminal.
 
     For clients that cannot ask you themselves. The restart begins when it is next asked for.
@@ -24,6 +23,7 @@ def approve(caller: Caller, plan_id: str) -> None:
     from roofline_mcp.restart.plan import why_stale
     from roofline_mcp.restart.records import Journal, Plan
 
+    caller = caller_from_options()
     plan = Plan.load(caller.store, plan_id.strip())
     if Journal.find(caller.store, plan.plan_id):
         raise Refused(f"{plan.plan_id} has been used.", f"See how it went with `roofline-mcp restart {plan.plan_id}`.")
@@ -45,15 +45,14 @@ def approve(caller: Caller, plan_id: str) -> None:
 
 @click.command()
 @click.argument("url", required=False)
-@click.pass_obj
-def init(caller: Caller, url: str | None) -> None:
+def init(url: str | None) -> None:
     """Write a first config from the running engine.
 
     With URL, only for the engine there. An existing config is never changed: the text is printed for you to copy.
     """
     from roofline_mcp.restart.first_config import first_config, save_new
 
-    path, text = caller.config.path or config_path(), first_config(url)
+    path, text = config_path(given_path("--config")), first_config(url)
     click.echo(printable(text))
     save_new(path, text)
     click.echo(printable(f"Wrote {path}. Check it, restart your MCP client, and run `roofline-mcp doctor`."))

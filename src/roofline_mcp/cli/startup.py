@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,8 @@ from roofline_mcp.backend.caller import Caller
 from roofline_mcp.config import Config, load_config
 from roofline_mcp.errors import BadInput, ConfigError
 from roofline_mcp.policy import Policy
-from roofline_mcp.redaction import remember_secret
 from roofline_mcp.state import Store
+from roofline_mcp.text import remember_secret
 
 _DEFAULTS_FILE = Path("inference.env")
 
@@ -58,13 +57,6 @@ def caller_from_options(*, typed_urls: Iterable[str] = (), typed_paths: Iterable
     )
 
 
-@dataclass(frozen=True)
-class _Defaults:
-    url: str | None
-    profile: str | None
-    key: str | None = field(repr=False)
-
-
 def operator_caller(
     config: Config,
     *,
@@ -79,23 +71,24 @@ def operator_caller(
         BadInput: an address or ./inference.env cannot be read.
     """
     policy = Policy.from_config(config).allowing(allow_urls, allow_paths)
-    defaults = _read_defaults(policy)
-    if key_owner := defaults.url or typed_url:
+    url, profile, key = _read_defaults(policy)
+    if key_owner := url or typed_url:
         try:
-            policy = policy.with_key(urls.base_url(key_owner), defaults.key)
+            policy = policy.with_key(urls.base_url(key_owner), key)
         except BadInput as error:
             raise ConfigError(f"INFER_URL is wrong: {error.problem}", error.next_step) from None
     return Caller(
         config,
         policy,
         Store.default(),
-        default_url=defaults.url,
-        default_profile=defaults.profile,
+        default_url=url,
+        default_profile=profile,
         engine_python=engine_python,
     )
 
 
-def _read_defaults(policy: Policy) -> _Defaults:
+def _read_defaults(policy: Policy) -> tuple[str | None, str | None, str | None]:
+    """INFER_URL, INFER_PROFILE and INFER_API_KEY, from the environment or else from ./inference.env."""
     environment = {name: value for name, value in os.environ.items() if name.startswith("INFER_") and value.strip()}
     saved: dict[str, str] = {}
     if os.access(_DEFAULTS_FILE, os.F_OK):
@@ -108,4 +101,4 @@ def _read_defaults(policy: Policy) -> _Defaults:
     # A checked-out project can bring that file along, so its address never gets the user's own key.
     url_is_saved = saved.get("INFER_URL") and "INFER_URL" not in environment
     key = (saved if url_is_saved else merged).get("INFER_API_KEY")
-    return _Defaults(merged.get("INFER_URL") or None, merged.get("INFER_PROFILE") or None, key)
+    return merged.get("INFER_URL") or None, merged.get("INFER_PROFILE") or None, key

@@ -1,25 +1,19 @@
 """Talking to the person at the terminal while a tool runs."""
 
-import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from roofline_mcp.redaction import redact_known
-from roofline_mcp.text import printable
+from roofline_mcp.text import printable, redact_known
 from roofline_mcp.vocabulary import Progress, no_progress
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar
 
 _shown: "list[Bar]" = []
-
-
-def print_json(fields: dict[str, Any]) -> None:
-    click.echo(json.dumps(fields, indent=2))
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import json
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -88,7 +89,7 @@ def _run_tool(tool: Tool, as_json: bool, **given: Any) -> None:
         caller = extras.able_to_keep_a_report(caller)
     outcome = _call_tool(tool.name, given, replace(caller, confirm=terminal.confirm))
     if as_json:
-        terminal.print_json(outcome.fields)
+        click.echo(json.dumps(outcome.fields, indent=2))
     else:
         from roofline_mcp.cli.display import show
 
@@ -113,7 +114,7 @@ def _call(tool: str, arguments: str, as_json: bool) -> None:
     if not isinstance(given, dict):
         raise BadInput(f"`{excerpt(text, 80)}` is not a JSON object.", """Give it like '{"model": "./my-model"}'.""")
     outcome = _call_tool(tool, given, caller_from_options())
-    terminal.print_json(outcome.fields)
+    click.echo(json.dumps(outcome.fields, indent=2))
     sys.exit(outcome.exit_code)
 
 

@@ -3,8 +3,7 @@
 import json
 
 from roofline_mcp.catalog.clients import known_client
-from roofline_mcp.clients.mcp_server import SERVER_NAME, START_WAIT_S
-from roofline_mcp.clients.setup import Settings, Setup, json_file
+from roofline_mcp.clients.setup import SERVER_NAME, START_WAIT_S, Settings, Setup, json_file
 
 
 def settings(setup: Setup) -> Settings:

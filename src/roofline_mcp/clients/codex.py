@@ -1,7 +1,6 @@
 """Codex: everything in the user's config."""
 
-from roofline_mcp.clients.mcp_server import SERVER_NAME, START_WAIT_S
-from roofline_mcp.clients.setup import Settings, SettingsFile, Setup, toml_table
+from roofline_mcp.clients.setup import SERVER_NAME, START_WAIT_S, Settings, SettingsFile, Setup, toml_table
 
 
 def settings(setup: Setup) -> Settings:

@@ -4,8 +4,7 @@ import re
 
 from roofline_mcp.catalog.clients import known_client
 from roofline_mcp.catalog.location import RESOURCES
-from roofline_mcp.clients.mcp_server import McpServer
-from roofline_mcp.clients.setup import Settings, Setup, exports, settings_for
+from roofline_mcp.clients.setup import McpServer, Settings, Setup, exports, settings_for
 
 _URL = "http://127.0.0.1:8000"
 _EXAMPLE = Setup(_URL, "my-model", 131_072, server=McpServer(env={"INFER_URL": _URL}))

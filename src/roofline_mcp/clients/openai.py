@@ -1,7 +1,6 @@
 """Any program built on an OpenAI SDK."""
 
-from roofline_mcp.clients.mcp_server import SERVER_NAME
-from roofline_mcp.clients.setup import Settings, Setup, json_file
+from roofline_mcp.clients.setup import SERVER_NAME, Settings, Setup, json_file
 
 
 def settings(setup: Setup) -> Settings:

@@ -3,8 +3,7 @@
 import re
 from typing import Any
 
-from roofline_mcp.clients.mcp_server import SERVER_NAME
-from roofline_mcp.clients.setup import PLACEHOLDER_KEY, Settings, SettingsFile, Setup, json_file
+from roofline_mcp.clients.setup import PLACEHOLDER_KEY, SERVER_NAME, Settings, SettingsFile, Setup, json_file
 
 
 def settings(setup: Setup) -> Settings:

@@ -10,8 +10,7 @@ from roofline_mcp.catalog.rules import Rule, group, rules
 from roofline_mcp.catalog.signatures import Sighting
 from roofline_mcp.observations import Facts
 from roofline_mcp.recording.judgement import Confidence
-from roofline_mcp.redaction import redact
-from roofline_mcp.text import excerpt
+from roofline_mcp.text import excerpt, redact
 
 # On the scale of the rules.
 WORTH_LISTING, WORTH_NAMING, LIKELY, CLOSE_TO_PROOF = 1.0, 2.0, 4.5, 8.0

@@ -93,13 +93,8 @@ def find_option(engine: Engine, flag: str) -> Option | None:
         flag = flag.replace("_", "-")
     options = known_engine(engine).options.values()
     exact = next((option for option in options if flag in option.spellings or flag in option.negations), None)
-    return exact or next(
-        (option for option in options if option.shortest and _abbreviates(flag, option.shortest, option)), None
-    )
-
-
-def _abbreviates(flag: str, shortest: str, option: Option) -> bool:
-    return flag.startswith(shortest) and option.flag.startswith(flag)
+    abbreviated = (each for each in options if flag.startswith(each.shortest or ()) and each.flag.startswith(flag))
+    return exact or next(abbreviated, None)
 
 
 def is_flag(word: str) -> bool:

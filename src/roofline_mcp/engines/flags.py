@@ -73,6 +73,5 @@ def model_flag(engine: Engine, *, is_repository: bool) -> list[str]:
     known = known_engine(engine)
     if known.command.bare_model == "preferred":
         return []
-    return [
-        known.options["model_repository" if is_repository and "model_repository" in known.options else "model"].flag
-    ]
+    option = "model_repository" if is_repository and "model_repository" in known.options else "model"
+    return [known.options[option].flag]

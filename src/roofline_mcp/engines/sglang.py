@@ -7,7 +7,7 @@ from roofline_mcp.engines.server import Server, generated_ids, prompt_fields
 from roofline_mcp.engines.status import raise_if_not_ready
 from roofline_mcp.errors import BadInput, Unreachable
 from roofline_mcp.json_values import Json, as_dict, as_dicts, as_text, count_at, list_at, text_at
-from roofline_mcp.redaction import redact, remember_secret
+from roofline_mcp.text import redact, remember_secret
 from roofline_mcp.wire.client import Exchange
 from roofline_mcp.wire.reply import Call
 

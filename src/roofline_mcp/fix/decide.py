@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from roofline_mcp.catalog.engines import known_engine
-from roofline_mcp.catalog.registry import first_release_with, release_order, replacement_for
+from roofline_mcp.catalog.registry import first_release_with, name_mistake, release_order, replacement_for
 from roofline_mcp.diagnosis.diagnose import Diagnosis
 from roofline_mcp.diagnosis.parsers import ParserEvidence
 from roofline_mcp.engines.arguments import EngineCommand
@@ -12,7 +12,6 @@ from roofline_mcp.engines.flags import ParserSettings
 from roofline_mcp.errors import BadInput
 from roofline_mcp.fix.fix import Fix
 from roofline_mcp.fix.recommend import recommend
-from roofline_mcp.launch.review import name_mistake
 from roofline_mcp.text import nearest
 from roofline_mcp.vocabulary import KINDS, Kind
 

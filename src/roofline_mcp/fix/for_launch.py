@@ -18,8 +18,7 @@ from roofline_mcp.fix.fix import Fix
 from roofline_mcp.fix.proving import recommend_for_release
 from roofline_mcp.launch.definition import Launch
 from roofline_mcp.models.detect import assess, detect
-from roofline_mcp.models.detection import Detection
-from roofline_mcp.models.metadata import Metadata
+from roofline_mcp.models.detection import Detection, Metadata
 from roofline_mcp.recording.recording import Stack
 from roofline_mcp.text import excerpt
 from roofline_mcp.vocabulary import KINDS, Engine, Kind

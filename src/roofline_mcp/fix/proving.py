@@ -22,9 +22,8 @@ from roofline_mcp.models.samples import Samples, format_samples, render_samples
 from roofline_mcp.proof import prove as proving
 from roofline_mcp.proof.install import release_named
 from roofline_mcp.proof.interpreter import child_reader
-from roofline_mcp.proof.live import ServerReader
 from roofline_mcp.proof.prove import Proof, Wanted, no_proof
-from roofline_mcp.proof.readers import NoProof, Pair, Reader
+from roofline_mcp.proof.readers import NoProof, Pair, Reader, ServerReader
 from roofline_mcp.recording.recording import Stack
 from roofline_mcp.vocabulary import Kind
 

@@ -16,7 +16,7 @@ from roofline_mcp.launch.started import Started, choose, guess, recognise
 from roofline_mcp.launch.traced import Traced
 from roofline_mcp.launch.unwrap import unwrap
 from roofline_mcp.policy import Policy
-from roofline_mcp.redaction import remember_secret
+from roofline_mcp.text import remember_secret
 from roofline_mcp.vocabulary import BEST_KNOWN_ENGINES, Engine
 
 Drafts = Mapping[Path | None, bytes]

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from roofline_mcp.launch.traced import Source
-from roofline_mcp.redaction import redact
-from roofline_mcp.text import encodable
+from roofline_mcp.text import encodable, redact
 
 _MOST_CONTEXT = 3
 

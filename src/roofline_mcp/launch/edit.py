@@ -17,8 +17,7 @@ from roofline_mcp.launch.diff import unified_diff
 from roofline_mcp.launch.invocation import Patch
 from roofline_mcp.launch.started import Started
 from roofline_mcp.launch.words import texts
-from roofline_mcp.redaction import redact
-from roofline_mcp.text import excerpt
+from roofline_mcp.text import excerpt, redact
 
 # An option that is given more often than this is not worth taking out by machine.
 _MOST_REPEATS = 8

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from roofline_mcp.catalog.engines import known_engine, known_engines, title_of
-from roofline_mcp.catalog.registry import Registry, release_order, releases_with, replacement_for
+from roofline_mcp.catalog.registry import Registry, name_mistake
 from roofline_mcp.engines.arguments import EngineCommand, Occurrence, find_option
 from roofline_mcp.launch.definition import Launch
 from roofline_mcp.launch.started import Started
-from roofline_mcp.text import did_you_mean, excerpt
-from roofline_mcp.vocabulary import KINDS, Engine, Kind
+from roofline_mcp.text import excerpt
+from roofline_mcp.vocabulary import KINDS, Engine
 
 
 def review(launch: Launch) -> list[str]:
@@ -91,19 +91,3 @@ def unknown_names(command: EngineCommand, registry: Registry) -> Iterator[str]:
         # A variable that no file sets stays as its name, and may hold any parser's.
         if name and "$" not in name and (mistake := name_mistake(registry, kind, name)):
             yield f"Before this change: {' '.join(mistake)}"
-
-
-def name_mistake(registry: Registry, kind: Kind, name: str) -> tuple[str, str] | None:
-    """The problem and the next step, if that release has no such parser."""
-    engine, names = registry.engine, registry.names(kind)
-    auto_since = known_engine(engine).parsers.auto_since
-    has_auto = auto_since and release_order(registry.version or "") >= release_order(auto_since)
-    if name in names or (name == "auto" and has_auto):
-        return None
-    problem = f"{registry.title} has no {kind} parser `{excerpt(name, 60)}`"
-    if not names:
-        return f"{problem}: it takes no such name.", "Leave it out."
-    if releases := releases_with(engine, kind, name):
-        problem += f" (it is in {releases[0]} to {releases[-1]})" if releases[1:] else f" (it is in {releases[0]})"
-    replacement = replacement_for(engine, kind, name, registry.version)
-    return f"{problem}.", f"That release calls it `{replacement}`." if replacement else did_you_mean(name, names)

@@ -10,9 +10,8 @@ import anyio
 from roofline_mcp.catalog.families import family, family_for_name
 from roofline_mcp.errors import BadInput, RooflineError
 from roofline_mcp.models import hub, local, metadata, quantization, remarks
-from roofline_mcp.models.detection import ChatTemplate, Detection
+from roofline_mcp.models.detection import ChatTemplate, Detection, Metadata
 from roofline_mcp.models.judge import judge, judge_unusable, judge_without_template
-from roofline_mcp.models.metadata import Metadata
 from roofline_mcp.models.sandbox import TemplateUnusable, with_template
 from roofline_mcp.models.study import study_rendering
 from roofline_mcp.text import excerpt

@@ -32,6 +32,26 @@ class Quantization:
 
 
 @dataclass(frozen=True)
+class Metadata:
+    """What a model's files or its server say of it. All of its text is untrusted."""
+
+    source: Source
+    # What the model is called, the most telling first.
+    names: tuple[str, ...]
+    template: ChatTemplate | None = None
+    template_is_override: bool = False
+    architecture: str | None = None
+    context_tokens: int | None = None
+    quantization: Quantization | None = None
+    kv_cache_type: str | None = None
+    response_template: Mapping[str, Any] | None = None
+    # It comes with a tokenizer that writes prompts itself, and that the engines then prefer to a template.
+    has_encoder: bool = False
+    special_tokens: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Detection:
     """None means unknown, except that `call_format` and `reasoning` are also None when the model has none."""
 

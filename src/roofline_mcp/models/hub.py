@@ -7,7 +7,7 @@ from pathlib import Path
 
 from roofline_mcp.errors import BadInput, RooflineError, Unreachable
 from roofline_mcp.models import local, metadata, quantization
-from roofline_mcp.models.metadata import Metadata
+from roofline_mcp.models.detection import Metadata
 
 # An id, alone or as the Hub's pages, llama.cpp and Ollama write it.
 _REPOSITORY = re.compile(

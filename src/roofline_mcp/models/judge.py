@@ -6,8 +6,7 @@ from dataclasses import replace
 from roofline_mcp.catalog import formats
 from roofline_mcp.catalog.families import Match, match_family
 from roofline_mcp.models import quantization, remarks
-from roofline_mcp.models.detection import Detection
-from roofline_mcp.models.metadata import Metadata
+from roofline_mcp.models.detection import Detection, Metadata
 from roofline_mcp.models.study import Study
 from roofline_mcp.text import excerpt
 

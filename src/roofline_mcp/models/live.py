@@ -13,9 +13,8 @@ from roofline_mcp.engines.server import Server
 from roofline_mcp.errors import BadInput
 from roofline_mcp.models import hub, local, metadata, quantization
 from roofline_mcp.models.detect import assess
-from roofline_mcp.models.detection import Detection
+from roofline_mcp.models.detection import Detection, Metadata
 from roofline_mcp.models.judge import judge
-from roofline_mcp.models.metadata import Metadata
 from roofline_mcp.models.sandbox import TemplateUnusable
 from roofline_mcp.models.study import study_rendering, with_server
 

@@ -12,8 +12,7 @@ from roofline_mcp import files
 from roofline_mcp.errors import BadInput
 from roofline_mcp.json_values import text_at
 from roofline_mcp.models import gguf, metadata
-from roofline_mcp.models.detection import ChatTemplate
-from roofline_mcp.models.metadata import Metadata
+from roofline_mcp.models.detection import ChatTemplate, Metadata
 from roofline_mcp.text import excerpt
 
 TEMPLATE_SUFFIXES = (".jinja", ".jinja2", ".j2")

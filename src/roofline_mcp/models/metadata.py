@@ -1,38 +1,17 @@
-"""What a model's metadata says, wherever it was read."""
+"""Reading `Metadata` out of config files and GGUF headers, wherever those came from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from roofline_mcp.json_values import at, count_at, list_at, text_at
 from roofline_mcp.models import quantization
-from roofline_mcp.models.detection import ChatTemplate, Quantization, Source
+from roofline_mcp.models.detection import ChatTemplate, Metadata, Source
 
 # Templates join these to text, so they need some value.
 _DEFAULT_TOKENS = {"bos_token": "<s>", "eos_token": "</s>"}
 _TOOL_TEMPLATE = "tool_use"
 _MOST_TOKENS = 5000
 _LONGEST_TOKEN = 100
-
-
-@dataclass(frozen=True)
-class Metadata:
-    """All of its text is untrusted."""
-
-    source: Source
-    # What the model is called, the most telling first.
-    names: tuple[str, ...]
-    template: ChatTemplate | None = None
-    template_is_override: bool = False
-    architecture: str | None = None
-    context_tokens: int | None = None
-    quantization: Quantization | None = None
-    kv_cache_type: str | None = None
-    response_template: Mapping[str, Any] | None = None
-    # It comes with a tokenizer that writes prompts itself, and that the engines then prefer to a template.
-    has_encoder: bool = False
-    special_tokens: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
 
 
 def from_configs(source: Source, name: str, config: Mapping[str, Any], tokenizer: Mapping[str, Any]) -> Metadata:

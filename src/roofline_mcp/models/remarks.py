@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from roofline_mcp.catalog import formats
 from roofline_mcp.catalog.families import Match
-from roofline_mcp.models.detection import Detection
-from roofline_mcp.models.metadata import Metadata
+from roofline_mcp.models.detection import Detection, Metadata
 from roofline_mcp.models.study import Study
 from roofline_mcp.text import excerpt
 

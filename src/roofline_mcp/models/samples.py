@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from roofline_mcp.catalog import formats
 from roofline_mcp.catalog.formats import MODEL_DATA, CallFormat, ReasoningStyle, Writer
+from roofline_mcp.catalog.location import read_resource
 from roofline_mcp.engines.server import Server
 from roofline_mcp.models import turns
 from roofline_mcp.models.call_study import attempt, study_calls
@@ -17,27 +18,13 @@ from roofline_mcp.models.sandbox import Render, TemplateUnusable, with_template
 from roofline_mcp.models.study import with_server
 from roofline_mcp.models.thinking_study import prompt_state
 
-_TEXT, _COUNT = {"type": "string"}, {"type": "integer"}
-_PLACE = {"type": "object", "properties": {"room": _TEXT, "floor": _COUNT}}
-TOOLS = (
-    tool("get_weather", "Get a forecast.", city=_TEXT, days=_COUNT, metric={"type": "boolean"}, zip=_TEXT),
-    tool("add_event", "Add an event.", place=_PLACE, guests={"type": "array", "items": _TEXT}),
-    tool("write_file", "Write a file.", path=_TEXT, text=_TEXT),
-    tool("get_time", "Get the time."),
-)
-_THOUGHT = "The user wants the forecast."
-_ANSWER = "It is sunny."
-_PARIS = Call("get_weather", {"city": "Paris"})
+_SAMPLES = read_resource("proof/samples")
+TOOLS = tuple(tool(name, each["about"], **each["parameters"]) for name, each in _SAMPLES["tools"].items())
 _TURNS = {
-    "typed": Turn((Call("get_weather", {"city": "Paris", "days": 3, "metric": True, "zip": "75001"}),)),
-    "nested": Turn((Call("add_event", {"place": {"room": "Blue", "floor": 2}, "guests": ["Ana", "Bo"]}),)),
-    "multi_line": Turn((Call("write_file", {"path": "a.py", "text": 'def f():\n    return "one"\n\nprint(f())'}),)),
-    "non_ascii": Turn((Call("get_weather", {"city": "São Paulo 東京"}),)),
-    "no_arguments": Turn((Call("get_time", {}),)),
-    "parallel": Turn((_PARIS, Call("get_weather", {"city": "Tokyo"}))),
-    "after_thinking": Turn((_PARIS,), _THOUGHT),
-    "thinking": Turn(thinking=_THOUGHT, answer=_ANSWER),
+    name: Turn(**turn | {"calls": tuple(Call(**call) for call in turn["calls"])})
+    for name, turn in _SAMPLES["turns"].items()
 }
+_THOUGHT, _ANSWER = _TURNS["thinking"].thinking, _TURNS["thinking"].answer
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from pydantic import ValidationError
 
 from roofline_mcp.backend.caller import Caller, QuestionPending
 from roofline_mcp.errors import BadInput, Refused, RooflineError
+from roofline_mcp.json_values import map_strings
 from roofline_mcp.log import logger
 from roofline_mcp.operations.base import ToolArguments, ToolResult
 from roofline_mcp.operations.tools import TOOLS, offered_tools
-from roofline_mcp.redaction import map_strings, redact_known
-from roofline_mcp.text import bare_name, did_you_mean, encodable, excerpt
+from roofline_mcp.text import bare_name, did_you_mean, encodable, excerpt, redact_known
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ async def call_tool(name: str, given: Mapping[str, Any], caller: Caller) -> Tool
             f"{caller.door.name(name)} met a bug in roofline-mcp ({type(error).__name__}: {excerpt(str(error), 120)}).",
             "Please report it, with the log from stderr.",
         ) from None
-    return ToolReply(map_strings(result.model_dump(), _fit_to_send), result.exit_code())
+    return ToolReply(map_strings(result.model_dump(), lambda text: encodable(redact_known(text))), result.exit_code())
 
 
 def _check_offered(name: str, caller: Caller) -> None:
@@ -99,7 +99,3 @@ def _sole_error(error: BaseException) -> BaseException:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return error
-
-
-def _fit_to_send(text: str) -> str:
-    return encodable(redact_known(text))

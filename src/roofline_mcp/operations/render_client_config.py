@@ -12,8 +12,15 @@ from roofline_mcp.backend.target import Target, resolve_target
 from roofline_mcp.catalog.clients import KnownClient, known_client
 from roofline_mcp.clients import litellm
 from roofline_mcp.clients.fit import Fit, RouteState, route_state
-from roofline_mcp.clients.mcp_server import over_ssh, this_server, tunnel_command
-from roofline_mcp.clients.setup import Settings, SettingsFile, Setup, settings_for
+from roofline_mcp.clients.setup import (
+    Settings,
+    SettingsFile,
+    Setup,
+    over_ssh,
+    settings_for,
+    this_server,
+    tunnel_command,
+)
 from roofline_mcp.clients.thinking import thinking_for
 from roofline_mcp.engines.server import ServerFacts
 from roofline_mcp.errors import BadInput, Unauthorized, Unreachable

@@ -10,13 +10,14 @@ from pathlib import Path
 
 from roofline_mcp.catalog.engines import python_engines, title_of
 from roofline_mcp.catalog.location import read_resource
-from roofline_mcp.catalog.registry import Version, read_version, registry_for
+from roofline_mcp.catalog.registry import read_version, registry_for
 from roofline_mcp.errors import BadInput, RooflineError
 from roofline_mcp.proof import releases
 from roofline_mcp.proof.installed import read_names
 from roofline_mcp.text import excerpt
 from roofline_mcp.vocabulary import Engine
 
+_PYTHON = "bin/python"
 _REQUIREMENT = re.compile(r"([\w.-]+)(?:\[.*?\])?\s*([^;]*)")
 
 
@@ -35,14 +36,14 @@ def install_parsers(engine: Engine, version: str | None = None) -> Path:
         problem = f"`{excerpt(version or '', 60)}` does not name a release of {title_of(engine)}."
         raise BadInput(problem, f"Give --engine-version a release number, such as {registry_for(engine).version}.")
     source = releases.release_source(engine, release)
-    return _python_in(releases.build_once(_folder(engine, release), lambda folder: _build(folder, engine, source)))
+    return releases.build_once(_folder(engine, release), lambda folder: _build(folder, engine, source)) / _PYTHON
 
 
 def cached_parsers(engine: Engine, version: str | None = None) -> Path | None:
     """The interpreter that `install_parsers` made for these arguments, if it was ever run."""
     release = release_named(engine, version)
     if release and releases.is_complete(folder := _folder(engine, release)):
-        return _python_in(folder)
+        return folder / _PYTHON
     return None
 
 
@@ -54,20 +55,12 @@ def release_named(engine: Engine, typed: str | None) -> str | None:
     if wanted.is_series or wanted.is_preview:
         nearest = registry_for(engine, typed)
         return None if nearest.caveat else nearest.version
-    return _spelled(wanted)
-
-
-def _spelled(version: Version) -> str:
-    major, minor, patch, fourth, post = version.numbers
+    major, minor, patch, fourth, post = wanted.numbers
     return f"{major}.{minor}.{patch}" + (f".{fourth}" if fourth else "") + (f".post{post}" if post else "")
 
 
 def _folder(engine: Engine, release: str) -> Path:
     return releases.cache_folder(f"{engine}-{release}-{sys.implementation.cache_tag}")
-
-
-def _python_in(folder: Path) -> Path:
-    return folder / "bin" / "python"
 
 
 def _build(folder: Path, engine: Engine, source: Path) -> None:

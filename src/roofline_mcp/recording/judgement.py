@@ -56,8 +56,6 @@ class Judgement:
 
 
 class Finding(BaseModel, defer_build=True):
-    """One answer: a cause, why it is suspected, what to do and how to make sure."""
-
     cause: str
     layer: str
     confidence: Confidence

@@ -9,14 +9,14 @@ from pydantic import BaseModel, ValidationError
 
 from roofline_mcp.engines.server import ServerFacts
 from roofline_mcp.errors import StoreError
+from roofline_mcp.json_values import map_strings
 from roofline_mcp.observations import Facts, Observation
 from roofline_mcp.recording.judgement import Check, FailureRate, Finding, Judgement
 from roofline_mcp.recording.recording import Recording, Stack
 from roofline_mcp.recording.stored_turn import StoredTurn, store_turns
 from roofline_mcp.recording.turn import Depth, Probe
-from roofline_mcp.redaction import map_strings, redact_json
 from roofline_mcp.state import Store, new_id
-from roofline_mcp.text import encodable, shorten
+from roofline_mcp.text import encodable, redact_json, shorten
 from roofline_mcp.vocabulary import Verdict
 
 FORMAT_VERSION = 1

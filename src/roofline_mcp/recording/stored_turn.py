@@ -9,12 +9,11 @@ from functools import partial
 
 from pydantic import BaseModel
 
-from roofline_mcp.json_values import Json
+from roofline_mcp.json_values import Json, map_strings
 from roofline_mcp.recording.judgement import Judgement
 from roofline_mcp.recording.recording import Recording
 from roofline_mcp.recording.turn import Expected, Lookup, Probe, Sample, Turn
-from roofline_mcp.redaction import map_strings, redact
-from roofline_mcp.text import REDACTION_MARGIN
+from roofline_mcp.text import REDACTION_MARGIN, redact
 from roofline_mcp.vocabulary import TurnSource
 from roofline_mcp.wire.client import Ending, Exchange
 from roofline_mcp.wire.read import read_reply

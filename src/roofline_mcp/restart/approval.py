@@ -4,11 +4,10 @@ import shlex
 import time
 
 from roofline_mcp.config import Config, xdg_folder
-from roofline_mcp.redaction import redact
 from roofline_mcp.restart import audit
 from roofline_mcp.restart.records import Approval, ApprovedBy, Plan
 from roofline_mcp.state import Store
-from roofline_mcp.text import printable
+from roofline_mcp.text import printable, redact
 
 
 def question(plan: Plan) -> str:

@@ -7,8 +7,8 @@ import time
 from datetime import UTC, datetime
 
 from roofline_mcp.errors import StoreError
-from roofline_mcp.redaction import redact_json
 from roofline_mcp.state import Store
+from roofline_mcp.text import redact_json
 
 _FORMAT_VERSION = 1
 _LARGEST_LOG = 5_000_000

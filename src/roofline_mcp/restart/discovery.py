@@ -10,8 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from roofline_mcp.engines.addresses import proc_listing
-from roofline_mcp.engines.processes import EngineProcess
+from roofline_mcp.engines.processes import EngineProcess, proc_listing
 from roofline_mcp.errors import RooflineError
 from roofline_mcp.json_values import text_at
 from roofline_mcp.launch.definition import Launch, read_launch

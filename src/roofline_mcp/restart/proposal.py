@@ -11,9 +11,8 @@ from roofline_mcp.fix.fix import Fix
 from roofline_mcp.launch.definition import Launch
 from roofline_mcp.launch.edit import CannotEdit, edit_launch
 from roofline_mcp.launch.review import review
-from roofline_mcp.redaction import REDACTED, redact
 from roofline_mcp.restart.plan import create_plan
-from roofline_mcp.text import printable, shorten
+from roofline_mcp.text import REDACTED, printable, redact, shorten
 
 FETCH_TEMPLATE = "Get the template that `warnings` names, then {call:render_launch_flags} with {option:chat_template}."
 _LONGEST_COMMAND = 2500

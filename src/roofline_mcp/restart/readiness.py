@@ -6,13 +6,12 @@ from typing import Literal
 import anyio
 
 from roofline_mcp.catalog.engines import known_engines
-from roofline_mcp.errors import Unreachable
+from roofline_mcp.errors import ManagerFailed, Unreachable
 from roofline_mcp.json_values import text_at
 from roofline_mcp.policy import Endpoint
 from roofline_mcp.restart import processes
 from roofline_mcp.restart.approval import duration
 from roofline_mcp.restart.managers.base import Manager, Status
-from roofline_mcp.restart.managers.programs import ManagerFailed
 from roofline_mcp.restart.records import Mark, ProcessId
 from roofline_mcp.wire.client import Http
 from roofline_mcp.wire.pace import Limits

@@ -1,5 +1,6 @@
 """The MCP server and its tools."""
 
+import itertools
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,11 +16,11 @@ from roofline_mcp.catalog.location import read_resource
 from roofline_mcp.errors import RooflineError
 from roofline_mcp.operations import dispatch
 from roofline_mcp.operations.tools import TOOLS, Tool, offered_tools
-from roofline_mcp.redaction import redact_known
-from roofline_mcp.server import elicitation, pages, prompts
+from roofline_mcp.server import elicitation, pages
 from roofline_mcp.server.pipe import answering_before_exit
 from roofline_mcp.server.plain_text import plain_text
-from roofline_mcp.text import printable
+from roofline_mcp.text import printable, redact_known
+from roofline_mcp.vocabulary import Progress
 
 
 def make_server(caller: Caller) -> Server[Any]:
@@ -33,8 +34,8 @@ def make_server(caller: Caller) -> Server[Any]:
         on_list_resources=pages.list_pages,
         on_list_resource_templates=pages.list_templates,
         on_read_resource=partial(pages.read_page, caller.store),
-        on_list_prompts=prompts.list_prompts,
-        on_get_prompt=prompts.get_prompt,
+        on_list_prompts=pages.list_prompts,
+        on_get_prompt=pages.get_prompt,
     )
     # It seals the state that ties an approval to our question.
     server.middleware.append(RequestStateBoundary(RequestStateSecurity.ephemeral(), default_audience=server.name))
@@ -53,7 +54,7 @@ async def _list_tools(caller: Caller, *_: object) -> types.ListToolsResult:
 async def _call_tool(
     caller: Caller, context: ServerRequestContext[Any], params: types.CallToolRequestParams
 ) -> types.CallToolResult | types.InputRequiredResult:
-    caller = replace(caller, progress=_RisingProgress(context), confirm=elicitation.confirm_through(context, params))
+    caller = replace(caller, progress=_rising_progress(context), confirm=elicitation.confirm_through(context, params))
     try:
         reply = await dispatch.call_tool(params.name, params.arguments or {}, caller)
     except QuestionPending as pending:
@@ -68,18 +69,16 @@ async def _call_tool(
     )
 
 
-class _RisingProgress:
+def _rising_progress(context: ServerRequestContext[Any]) -> Progress:
     """MCP wants progress to rise throughout a call, while each stage of an operation counts from zero."""
+    notifications = itertools.count(1)
 
-    def __init__(self, context: ServerRequestContext[Any]) -> None:
-        self._context = context
-        self._sent = 0
+    async def report(done: float, total: float | None, message: str) -> None:
+        sent = next(notifications)
+        overall = None if total is None else sent + max(total - done, 0)
+        await context.session.report_progress(sent, overall, printable(redact_known(message)))
 
-    async def __call__(self, done: float, total: float | None, message: str) -> None:
-        self._sent += 1
-        remaining = None if total is None else max(total - done, 0)
-        overall = None if remaining is None else self._sent + remaining
-        await self._context.session.report_progress(self._sent, overall, printable(redact_known(message)))
+    return report
 
 
 def _listed(tool: Tool) -> types.Tool:

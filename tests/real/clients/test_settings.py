@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from roofline_mcp.catalog.clients import known_client
-from roofline_mcp.clients.mcp_server import READ_ONLY_TOOLS
+from roofline_mcp.clients.setup import READ_ONLY_TOOLS
 from tests.real.clients.desk import HEADLESS, MODEL, URL
 from tests.support.thinking_model import thinking_model
 

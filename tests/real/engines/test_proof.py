@@ -15,9 +15,8 @@ from roofline_mcp.models.samples import format_samples
 from roofline_mcp.operations.recommend_parsers import Arguments, run
 from roofline_mcp.proof.installed import installations_in, installed_registry
 from roofline_mcp.proof.interpreter import child_reader, started_child
-from roofline_mcp.proof.live import ServerReader
 from roofline_mcp.proof.prove import prove
-from roofline_mcp.proof.readers import NotRun, Pair
+from roofline_mcp.proof.readers import NotRun, Pair, ServerReader
 from roofline_mcp.wire.client import Http
 from tests.real.engines import programs
 from tests.real.engines.parsers import CACHE_SETTING, NEWEST, THINKING_MODEL, torch_free

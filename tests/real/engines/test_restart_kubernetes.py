@@ -5,8 +5,7 @@ import os
 
 import pytest
 
-from roofline_mcp.errors import Refused
-from roofline_mcp.restart.managers.programs import ManagerFailed
+from roofline_mcp.errors import ManagerFailed, Refused
 from roofline_mcp.restart.plan import undo_plan
 from tests.real.engines.managers.cluster import Cluster, Node
 from tests.restart.rig import CRASHES, RIGHT, WRONG, Rig, eventually

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -84,7 +85,7 @@ def test_a_restart_from_another_file_is_not_verified(rig):
 
 def test_a_script_that_its_shell_rejects_is_put_back_before_any_restart(rig):
     plan = set_up(rig, WRONG, IN_BACKGROUND).plan(RIGHT)
-    plan.changes[0].new += b"'\n"
+    plan.changes = (replace(plan.changes[0], new=plan.changes[0].new + b"'\n"),)
     plan.save(rig.store)
     journal = rig.run_job(plan)
     assert (journal.outcome, rig.starts(), rig.launch_file.read_bytes()) == ("rolled_back", [WRONG], rig.original)

@@ -12,7 +12,7 @@ from roofline_mcp.diagnosis.described.prose import read_prose, without_routine
 from roofline_mcp.json_values import as_text
 from roofline_mcp.observations import Facts, Observation, Symptom
 from roofline_mcp.recording.recording import Account, Stack
-from roofline_mcp.redaction import redact
+from roofline_mcp.text import redact
 from roofline_mcp.wire.loose import find_values
 from roofline_mcp.wire.reply import error_message
 

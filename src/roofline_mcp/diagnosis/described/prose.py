@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from roofline_mcp.catalog.phrases import Place, phrases, stems
 from roofline_mcp.diagnosis.described.wording import Sentence, read_sentence
 from roofline_mcp.observations import Facts, Symptom
-from roofline_mcp.redaction import redact
-from roofline_mcp.text import excerpt
+from roofline_mcp.text import excerpt, redact
 
 _MOST_SENTENCES = 120
 _LONGEST_SENTENCE = 700

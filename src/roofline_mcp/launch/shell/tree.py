@@ -1,6 +1,7 @@
 """The parts of a script. Each word is kept as it is written."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from roofline_mcp.launch.traced import Traced
 
@@ -14,8 +15,7 @@ class HereDocument:
     body: Traced = field(default_factory=Traced)
 
 
-@dataclass(frozen=True)
-class ArrayAssignment:
+class ArrayAssignment(NamedTuple):
     name: str
     appends: bool
     items: list[Traced]
@@ -32,67 +32,57 @@ class Simple:
     output: Traced | None = None
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     commands: list["Command"]
     written: Traced
 
 
-@dataclass(frozen=True)
-class Subshell:
+class Subshell(NamedTuple):
     body: Block
 
 
-@dataclass(frozen=True)
-class Pipeline:
+class Pipeline(NamedTuple):
     commands: list["Command"]
     negated: bool
 
 
-@dataclass(frozen=True)
-class AndOr:
+class AndOr(NamedTuple):
     left: "Command"
     # True for `&&`.
     runs_on_success: bool
     right: Block
 
 
-@dataclass(frozen=True)
-class If:
+class If(NamedTuple):
     condition: Block
     then: Block
     otherwise: Block
 
 
-@dataclass(frozen=True)
-class While:
+class While(NamedTuple):
     condition: Block
     body: Block
     # False for `until`.
     runs_on_success: bool
 
 
-@dataclass(frozen=True)
-class For:
+class For(NamedTuple):
     name: str
     items: list[Traced]
     body: Block
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(NamedTuple):
     subject: Traced
     arms: list[tuple[list[Traced], Block]]
 
 
-@dataclass(frozen=True)
-class Function:
+class Function(NamedTuple):
     name: str
     body: "Command"
 
 
-@dataclass(frozen=True)
-class Test:
+class Test(NamedTuple):
     """`[[ ... ]]`. With no words it is arithmetic, which we do not work out."""
 
     words: list[Traced]

@@ -14,12 +14,12 @@ from roofline_mcp.config import Backend
 from roofline_mcp.errors import Refused
 from roofline_mcp.launch.definition import Launch
 from roofline_mcp.policy import Endpoint
-from roofline_mcp.redaction import redact
 from roofline_mcp.restart import processes
 from roofline_mcp.restart.managers import logs, programs
 from roofline_mcp.restart.managers.programs import Finished
 from roofline_mcp.restart.records import Mark, Plan, Start
 from roofline_mcp.state import Store
+from roofline_mcp.text import redact
 
 _QUERY_TIMEOUT_S = 60
 # Managers give a stopping engine this long at most, by default, before they kill it.

@@ -5,13 +5,12 @@ import json
 from typing import Any
 
 from roofline_mcp.config import Backend
-from roofline_mcp.errors import Refused
+from roofline_mcp.errors import ManagerFailed, Refused
 from roofline_mcp.json_values import at, count_at, list_at, text_at
 from roofline_mcp.launch.definition import Launch
 from roofline_mcp.restart.managers import logs, manifests
 from roofline_mcp.restart.managers.base import Manager, Status, shown
 from roofline_mcp.restart.managers.manifests import Fields, ObjectChange
-from roofline_mcp.restart.managers.programs import ManagerFailed
 from roofline_mcp.restart.records import Mark
 from roofline_mcp.text import excerpt
 
@@ -193,9 +192,8 @@ def _is_owned_by(pod: Any, workload: Any) -> bool:
     owner = at(pod, "metadata", "ownerReferences", 0)
     name = text_at(owner, "name") or ""
     # A Deployment's ReplicaSets are named after it, with a hash.
-    return (name.rpartition("-")[0] if text_at(owner, "kind") == "ReplicaSet" else name) == text_at(
-        workload, "metadata", "name"
-    )
+    owner_name = name.rpartition("-")[0] if text_at(owner, "kind") == "ReplicaSet" else name
+    return owner_name == text_at(workload, "metadata", "name")
 
 
 def _why_unscheduled(pod: Any) -> str | None:

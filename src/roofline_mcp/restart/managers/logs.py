@@ -6,8 +6,7 @@ import re
 from pathlib import Path
 
 from roofline_mcp import files
-from roofline_mcp.redaction import redact
-from roofline_mcp.text import printable, shorten, strip_colours
+from roofline_mcp.text import printable, redact, shorten, strip_colours
 
 LINES = 200
 ERROR = re.compile(r"(?i)error\b|traceback|invalid |not found|failed to")

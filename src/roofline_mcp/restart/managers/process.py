@@ -13,13 +13,12 @@ from roofline_mcp import files, urls
 from roofline_mcp.config import Backend
 from roofline_mcp.engines.arguments import EngineCommand, read_command
 from roofline_mcp.engines.processes import EngineProcess, engine_at
-from roofline_mcp.errors import Refused
+from roofline_mcp.errors import ManagerFailed, Refused
 from roofline_mcp.launch.definition import Launch
 from roofline_mcp.launch.traced import Traced, plain
 from roofline_mcp.restart import processes
 from roofline_mcp.restart.managers import programs
 from roofline_mcp.restart.managers.base import Manager, Status, shown
-from roofline_mcp.restart.managers.programs import ManagerFailed
 from roofline_mcp.restart.records import Mark, ProcessId, Start
 from roofline_mcp.text import excerpt
 

@@ -13,17 +13,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from roofline_mcp import files
-from roofline_mcp.errors import RooflineError
+from roofline_mcp.errors import ManagerFailed
 from roofline_mcp.text import excerpt
 
 _LARGEST_OUTPUT = 8_000_000
 _ELEVATORS = ("sudo", "doas")
 _SHEBANG = re.compile(rb"#![ \t]*(?:\S*/env[ \t]+)?(?:\S*/)?(bash|sh|dash)\s")
 _CHECK_TIMEOUT_S = 20
-
-
-class ManagerFailed(RooflineError):
-    pass
 
 
 @dataclass(frozen=True)

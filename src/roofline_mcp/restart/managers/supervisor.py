@@ -3,10 +3,9 @@
 import re
 from typing import Any
 
-from roofline_mcp.errors import Refused
+from roofline_mcp.errors import ManagerFailed, Refused
 from roofline_mcp.restart.managers import logs
 from roofline_mcp.restart.managers.base import Manager, Status, shown
-from roofline_mcp.restart.managers.programs import ManagerFailed
 from roofline_mcp.restart.records import Mark
 from roofline_mcp.text import did_you_mean, excerpt
 

@@ -6,9 +6,8 @@ from dataclasses import replace
 
 from roofline_mcp.catalog.clients import Shape, known_client
 from roofline_mcp.catalog.location import read_resource
-from roofline_mcp.json_values import Json
+from roofline_mcp.json_values import Json, map_strings
 from roofline_mcp.recording.turn import Depth, Probe, Sample
-from roofline_mcp.redaction import map_strings
 from roofline_mcp.vocabulary import Api
 
 COMMON_MARKER = "<tool_call>"

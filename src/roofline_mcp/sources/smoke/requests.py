@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from roofline_mcp.catalog.clients import Shape
-from roofline_mcp.json_values import Json
+from roofline_mcp.json_values import Json, map_strings
 from roofline_mcp.recording.turn import Probe, Sample
-from roofline_mcp.redaction import map_strings
 from roofline_mcp.wire.reply import ROUTES, Call
 from roofline_mcp.wire.write import write_request
 

@@ -7,8 +7,7 @@ from roofline_mcp.engines.server import ServerFacts
 from roofline_mcp.engines.sglang import Sglang
 from roofline_mcp.models.samples import Sample, Samples
 from roofline_mcp.policy import Endpoint
-from roofline_mcp.proof.live import ServerReader
-from roofline_mcp.proof.readers import NoProof, NotRun, Pair
+from roofline_mcp.proof.readers import NoProof, NotRun, Pair, ServerReader
 from roofline_mcp.wire.client import Http
 from tests.support.captures import captured
 
