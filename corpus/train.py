@@ -1,4 +1,4 @@
-"""Learns resources/diagnosis/resemblance.tsv from the corpus: `python -m corpus.train`. See docs/explain.md."""
+"""Learns resources/diagnosis/resemblance.tsv from the corpus: `python -m corpus.train`. See docs/knowledge.md."""
 
 from collections import Counter
 from collections.abc import Sequence

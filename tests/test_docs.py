@@ -3,11 +3,13 @@
 import re
 import shlex
 import subprocess
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 import click
 import pytest
 
+from roofline_mcp.catalog import clients, engines
 from roofline_mcp.cli.app import program
 from roofline_mcp.config import load_config
 from roofline_mcp.operations.tools import TOOLS
@@ -74,3 +76,13 @@ def test_the_table_of_tools_has_every_argument_and_only_real_results(name):
     arguments, results = (set(re.findall(r"`(\w+)`", cell)) for cell in row.groups())
     assert arguments == set(TOOLS[name].schema["inputSchema"]["properties"])
     assert results <= set(TOOLS[name].schema["outputSchema"]["properties"])
+
+
+@pytest.mark.parametrize("module", [engines, clients], ids=lambda module: module.__name__)
+def test_every_field_of_a_description_is_explained(module):
+    page = (ROOT / "docs" / "knowledge.md").read_text("utf-8")
+    tables = [kind for kind in vars(module).values() if is_dataclass(kind)]
+    # These two of a client's requests are filled in from its name and its first request.
+    derived = {"client", "prompt_tokens"}
+    names = {field.name for table in tables for field in fields(table)} - derived
+    assert {name for name in names if not re.search(rf"`\[?{name}\b", page)} == set()

@@ -4,12 +4,15 @@ import json
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from pydantic import ValidationError
 
 import roofline_mcp
+from roofline_mcp.catalog import engines
 from roofline_mcp.catalog.location import RESOURCES
 from roofline_mcp.demo.scripted_model import MODEL_FOLDER
 from tests.support.harness import gateway
@@ -89,3 +92,10 @@ def test_a_model_gets_a_fresh_command_for_it(run):
 def test_its_messages_are_known_and_get_its_own_fix(run):
     first = run("explain", "teapot: the pot is running over")["findings"][0]
     assert (first["cause"], first["confidence"], first["fix"]) == ("context_too_small", "high", "Take a larger pot.")
+
+
+@pytest.mark.parametrize("mistake", [{"identity": {"owner": "teapot"}}, {"default_port": "usual"}, {"colour": "blue"}])
+def test_a_mistake_in_an_engines_file_stops_the_load(monkeypatch, mistake):
+    monkeypatch.setattr(engines, "read_resource", lambda _: tomllib.loads(DESCRIPTION) | mistake)
+    with pytest.raises(ValidationError, match=next(iter(mistake))):
+        engines.known_engine.__wrapped__("vllm")

@@ -6,7 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from roofline_mcp.checks.judge import judge
 from roofline_mcp.config import load_config
+from roofline_mcp.diagnosis.diagnose import diagnose
+from roofline_mcp.doors import Door
+from roofline_mcp.fix.findings import findings_of
+from roofline_mcp.recording.render import render_report
+from roofline_mcp.recording.report import load_report
 from roofline_mcp.restart.records import Journal, Plan
 from roofline_mcp.state import Store
 from tests.support.stand_in import stand_in
@@ -86,3 +92,15 @@ def test_the_audit_log_is_added_to(server, tmp_path):
     assert log.read_text().startswith(before)
     assert json.loads(log.read_text().splitlines()[-1])["plan_id"] == UNUSED_PLAN
     assert log.read_text() != before
+
+
+def test_a_report_with_its_recording_opens_whole_and_is_judged_again():
+    store = Store(STORED.parent / "version-1")
+    (report_id,) = store.ids("report")
+    report = load_report(store, report_id)
+    assert holds(json.loads(render_report(report, "json")), json.loads(store.path("report", report_id).read_text()))
+    recording = report.recording()
+    judgement = judge(recording)
+    assert judgement.statuses == {check.name: check.status for check in report.checks}
+    first = findings_of(diagnose(recording.stack, judgement), Door())[0]
+    assert (first.cause, first.confidence, first.flags) == ("tool_parser_wrong", "high", report.findings[0].flags)

@@ -1,4 +1,4 @@
-"""The real clients, from npm, at the versions that resources/clients/clients.toml names."""
+"""The real clients, from npm, at the versions that their files in resources/clients name."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Matching patterns of concepts against a sentence, with negation. docs/explain.md describes the notation."""
+"""Matching patterns of concepts against a sentence, with negation. docs/knowledge.md describes the notation."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
