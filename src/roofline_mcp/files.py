@@ -19,7 +19,7 @@ def decode(content: bytes, errors: Literal["replace", "surrogateescape"] = "repl
 
 def decode_log(content: bytes) -> str:
     """The same for a log, where rotation or a crash can leave a run of zeros."""
-    return decode(re.sub(rb"\A\0{8,}", b"", content)).replace("\0", "")
+    return decode(re.sub(rb"\A\0{4,}", b"", content)).replace("\0", "")
 
 
 def file_text(content: bytes, name: str, errors: Literal["replace", "surrogateescape"] = "replace") -> str:

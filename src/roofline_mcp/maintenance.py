@@ -42,7 +42,7 @@ def unaccounted_names() -> list[str]:
     for engine, kind in itertools.product(python_engines(), KINDS):
         known = {*registry.described_names(engine, kind), *registry.new_spellings(engine, kind)}
         for name in sorted(registry.every_name(engine, kind) - known):
-            since = registry.first_release_with(engine, kind, name)
+            since = registry.releases_with(engine, kind, name)[0]
             lines.append(f"Not in the catalog: {engine} {kind} parser `{name}`, since {since}.")
     return lines
 

@@ -3,7 +3,6 @@ import pytest
 from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.catalog.registry import (
     every_name,
-    first_release_with,
     is_same_release,
     known_releases,
     new_spellings,
@@ -96,9 +95,9 @@ def test_both_spellings_of_a_rename_were_really_released(engine, kind):
 
 
 def test_a_name_has_a_first_and_a_last_release():
-    assert first_release_with("vllm", "tool", "qwen3_coder") == "0.10.0"
+    assert releases_with("vllm", "tool", "qwen3_coder")[0] == "0.10.0"
     assert releases_with("vllm", "tool", "jamba")[-1] == "0.34.0"
-    assert first_release_with("vllm", "tool", "auto") is None
+    assert releases_with("vllm", "tool", "auto") == ()
 
 
 def test_other_engines_have_fixed_names_or_none():

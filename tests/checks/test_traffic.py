@@ -48,6 +48,10 @@ SOUND = {
     "many languages": "English: hello\nРусский: привет\nالعربية: مرحبا\n한국어: 안녕\n中文：你好\nไทย: สวัสดี",
     "an editor's command": ":wq saves the file and leaves.",
     "a table": "| n | ok |\n|---|---|\n" + "".join(f"| {number} | yes |\n" for number in range(300)),
+    "terms in many scripts": "API를 사용합니다. 使用API。ITотдел, ใช้APIได้, الAPI.",
+    "a rule at the end": "Results\n" + "=" * 120,
+    "a googol": "1" + "0" * 100,
+    "a brace": "A block is closed by }",
     "a rule": "Results\n" + "=" * 120 + "\nAll of them passed, and nothing needs to be done about any of this today.",
 }
 
@@ -79,6 +83,14 @@ def test_garbage_is_gibberish_in_any_language(text):
         f"For example:\n```\n{CALL.replace('book', 'example')}\n```",
         "Use it so:\n```python\nbook(room=12)\n```",
         "You can call `book(room=12)` yourself.",
+        "So:\n````md\n```\n<think>x</think>\n```\n````\nDone.",
+        "It writes ```<think>x</think>``` first.",
+        "Le marqueur « </think> » termine la réflexion.",
+        "The tag is <code></think></code>.",
+        "Qwen wraps its reasoning in <think> and </think> tags.",
+        "It writes a <tool_call> tag and then JSON.",
+        "The format is:\n\n    <think>x</think>\n\nDone.",
+        "The format is:\n\n> <think>x</think>\n\nDone.",
     ],
 )
 def test_an_answer_may_quote_a_marker(content):
@@ -86,8 +98,8 @@ def test_an_answer_may_quote_a_marker(content):
     assert faults(content=content, arguments={"room": 1}) == []
 
 
-def test_a_marker_that_was_asked_about_needs_no_quotes():
-    answer = "The tag </think> ends the thinking."
+@pytest.mark.parametrize("answer", ["</think> marks the end of the thinking.", "</think>标记表示思考结束。"])
+def test_a_marker_that_was_asked_about_needs_no_quotes(answer):
     assert faults(content=answer, question="What does <think> do?") == []
     assert faults(content=answer) == ["thinking_in_answer"]
 
@@ -101,6 +113,8 @@ def test_a_marker_that_was_asked_about_needs_no_quotes():
         (CALL.replace("12", '"run `ls` first"'), "call_as_text"),
         ("They want `ls`, so ```\n</think>\nHere it is.", "thinking_in_answer"),
         ("Run `ls`.<|im_end|>", "marker_leaked"),
+        ("They greet me, so I greet them </think> Hello there.", "thinking_in_answer"),
+        ('12, "kind": "desk"}}', "marker_leaked"),
     ],
 )
 def test_quotes_elsewhere_in_the_answer_hide_no_leak(content, symptom):
@@ -148,6 +162,22 @@ def test_arguments_are_held_to_the_whole_schema(arguments, symptoms):
 )
 def test_a_schema_that_cannot_be_applied_blames_nobody(schema):
     assert faults(arguments={"room": "a" * 50 + "!"}, schema=schema) == []
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        ({"type": "number", "multipleOf": 0.01}, 19.99),
+        ({"type": "string", "nullable": True}, None),
+        ({"type": "number", "minimum": 0, "exclusiveMinimum": True}, 0.5),
+        ({"type": "array", "items": [{"type": "string"}]}, ["a"]),
+        ({"type": "object", "required": True}, {}),
+    ],
+)
+def test_a_keyword_of_another_draft_blames_nobody_and_hides_no_other_breach(schema, value):
+    both = {"type": "object", "properties": {"first": schema, "second": {"type": "string"}}}
+    assert faults(arguments={"first": value, "second": "a"}, schema=both) == []
+    assert faults(arguments={"first": value, "second": 3}, schema=both) == ["call_miswritten"]
 
 
 def test_a_schemas_address_is_never_fetched():

@@ -119,3 +119,12 @@ async def test_a_replayed_request_names_no_address_and_no_code():
     assert address not in json.dumps(inert)
     assert "chat_template" not in inert
     assert (inert["top_k"], inert["tools"]) == (3, request()["tools"])
+
+
+async def test_a_limit_field_that_the_error_names_is_what_is_refused():
+    async def send(body):
+        return Turn("replay", Request("chat", body), Reply("chat", status=400, error="Unsupported: 'max_tokens'."))
+
+    smallest, _ = await shrink(await send(request(max_tokens=100)), send)
+    [seen] = judge(Recording(Stack(), [smallest])).observations
+    assert seen.detail.startswith("A plain request is refused for the field `max_tokens`.")

@@ -130,10 +130,6 @@ def releases_with(engine: Engine, kind: Kind, name: str) -> tuple[str, ...]:
     return tuple(release for release, names in names_by_release(engine).items() if name in names[kind])
 
 
-def first_release_with(engine: Engine, kind: Kind, name: str) -> str | None:
-    return next(iter(releases_with(engine, kind, name)), None)
-
-
 def every_name(engine: Engine, kind: Kind) -> frozenset[str]:
     """The names of all known releases together."""
     by_release = (names[kind] for names in names_by_release(engine).values())

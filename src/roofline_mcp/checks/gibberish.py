@@ -9,9 +9,10 @@ from roofline_mcp.catalog.formats import has_call_markup
 _SAMPLE = 4000
 # A loop is a passage that comes this often in a row, over at least this many characters and half of the text.
 _LEAST_ROUNDS, _SHORTEST_LOOP = 6, 100
-_SCRIPTS = ("LATIN", "CYRILLIC", "ARABIC", "HEBREW", "THAI", "HANGUL", "CJK", "DEVANAGARI", "BENGALI", "TAMIL")
-# Sound text glues two scripts together, and seldom three. Tokens drawn at random glue them all.
-_MOST_GLUED_SCRIPTS = 3
+_SCRIPTS = ("CYRILLIC", "ARABIC", "HEBREW", "THAI", "HANGUL", "CJK", "DEVANAGARI", "BENGALI", "TAMIL")
+# Sound text glues Latin terms to any script, and seldom two others together. Tokens drawn at random glue them all.
+_MOST_GLUED_SCRIPTS = 2
+_END_OF_JSON = re.compile(r'(?:^|["\d\]}\n]|true|false|null)\s*}$')
 _ENGLISH_WORDS = re.compile(r"(?i)\b(?:the|a|an|is|are|to|of|in|and|for|i|you|it|that|with|on|can)\b")
 _SENTENCE = re.compile(r"(?:^|[.!?]\s)\W{0,3}(\w)[\w\s,'’-]{20,300}[.!?:]", re.MULTILINE)
 
@@ -27,13 +28,15 @@ def is_gibberish(text: str, *, is_probed: bool = False) -> bool:
 
 
 def is_tail_of_json(text: str) -> bool:
-    return text.rstrip().endswith("}") and text.count("}") > text.count("{")
+    return bool(_END_OF_JSON.search(text.rstrip()[-20:])) and text.count("}") > text.count("{")
 
 
 def _ends_in_a_loop(text: str) -> bool:
     tail = text[-max(len(text) // 2, _SHORTEST_LOOP) :]
     periods = range(1, len(tail) // _LEAST_ROUNDS + 1)
-    return len(tail) >= _SHORTEST_LOOP and any(tail.endswith(tail[:-period]) for period in periods)
+    # A long rule, or a number's zeros, is no loop.
+    is_worded = len(tail) >= _SHORTEST_LOOP and bool(tail.strip("=-_*~|:0, \n"))
+    return is_worded and any(tail.endswith(tail[:-period]) for period in periods)
 
 
 def _glued_scripts(text: str) -> set[str]:

@@ -23,7 +23,7 @@ def refusal_issue(request: Request, refused_for: RefusedFor, error: str) -> Issu
     if refused_for == "output_limit":
         detail = "The request is refused for its limit on output tokens, and served with a lower one."
     elif refused_for == "what_is_left":
-        symptom, detail = _describe(request.body)
+        symptom, detail = _describe(request.body, error)
     return Issue(symptom, Blame.STACK, f"{detail} The error is `{excerpt(error, 120)}`.", error)
 
 
@@ -31,9 +31,11 @@ def conversation_field(request: Json) -> str:
     return next((name for name in CONVERSATION_FIELDS if name in request), "messages")
 
 
-def _describe(request: Json) -> tuple[Symptom, str]:
+def _describe(request: Json, error: str) -> tuple[Symptom, str]:
     conversation = request.get(conversation_field(request))
-    fields = [f"the field {_quoted(name)}" for name in request if name not in (*ESSENTIAL_FIELDS, "tools")]
+    # A request keeps its limit throughout, so only the error can show that this field is what is refused.
+    unblamed = {*ESSENTIAL_FIELDS, "tools"} - {name for name in LIMIT_FIELDS if name in error}
+    fields = [f"the field {_quoted(name)}" for name in request if name not in unblamed]
     features = [*fields, *(part for tool in as_dicts(request.get("tools")) for part in _describe_tool(tool))]
     features += ["an empty `tools` list"] if request.get("tools") == [] else []
     if conversation != PLAIN_CONVERSATION and (roles := [_role(message) for message in as_dicts(conversation)]):

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import referencing
@@ -19,6 +20,8 @@ from roofline_mcp.recording.turn import Turn
 from roofline_mcp.text import excerpt
 
 _MOST_ERRORS = 20
+# A stranger's pattern can take for ever, and a float is seldom an exact multiple.
+_UNCHECKED = ("pattern", "multipleOf")
 
 
 def schema_issues(turn: Turn) -> Iterator[Issue]:
@@ -42,11 +45,20 @@ def _errors(values: Json, schema: Json) -> list[tuple[ValidationError, Any]]:
 
 
 def _validator(schema: Json) -> Validator:
-    # Patterns are JavaScript's, and one from a stranger can take for ever. An empty registry fetches no `$ref`.
     dialect = validators.validator_for({"$schema": as_text(schema.get("$schema"))}, default=Draft202012Validator)
-    without_patterns = validators.extend(dialect, {"pattern": lambda *_: None})  # type: ignore[no-untyped-call]
-    validator: Validator = without_patterns(schema, registry=referencing.Registry())
+    checks = {keyword: partial(_check_keyword, keyword, check) for keyword, check in dialect.VALIDATORS.items()}
+    lenient = validators.extend(dialect, checks)  # type: ignore[no-untyped-call]
+    # An empty registry fetches no `$ref`.
+    validator: Validator = lenient(schema, registry=referencing.Registry())
     return validator
+
+
+def _check_keyword(keyword: str, check: Any, validator: Any, wanted: Any, value: Any, schema: Json) -> Iterator[Any]:
+    """Tools mix the drafts and OpenAPI, so a keyword in another's form is passed over and the rest still count."""
+    is_a_switch = keyword.startswith("exclusive") and isinstance(wanted, bool)
+    if not (keyword in _UNCHECKED or is_a_switch or (value is None and schema.get("nullable"))):
+        with contextlib.suppress(TypeError, AttributeError):
+            yield from check(validator, wanted, value, schema) or ()
 
 
 def _issues(error: ValidationError, retyped: Any, raw: Written | None, position: int) -> Iterator[Issue]:

@@ -17,12 +17,15 @@ LONGEST_TEXT = 20_000
 _ARGUMENT_KEYS = ("arguments", "parameters", "args")
 # Bounds the work on text that is full of braces.
 _MOST_OPENINGS = 200
-_FENCED = re.compile(r"(?ms)^[ \t]{0,8}(```|~~~)[^\n`]{0,80}\n.*?^[ \t]{0,8}\1[`~]{0,8}")
-_IN_BACKTICKS = re.compile(r"(``?)(?!`)[^\n]{1,300}?(?<!`)\1(?!`)")
+_FENCED = re.compile(r"(?ms)^[ \t]{0,8}(`{3,8}|~{3,8})[^\n`]{0,80}\n.*?^[ \t]{0,8}\1[`~]{0,8}")
+_INDENTED = re.compile(r"(?<=:\n\n)(?:(?: {4}|\t|> ).*\n?)+")
+_INLINE_CODE = re.compile(r"(`{1,3})(?!`)[^\n]{1,300}?(?<!`)\1(?!`)|<(code|pre)>[^\n]{1,300}?</\2>")
 _MARKER = r"[<\[◁][^\s<>\[\]]{1,40}[>\]▷]"
-_IN_QUOTES = re.compile(rf"""(?<![^\s(])["'“„‘«*]{{1,2}}(?:{_MARKER}){{1,2}}["'”“’»*]|[「“]{_MARKER}[」”]""")
-# Between two words of one line, where neither a template nor a model's format puts a marker.
-_AS_A_WORD = re.compile(rf"(?<=[\w,] ){_MARKER}(?=[.,;:]|[ ][^\W\d])")
+_IN_QUOTES = re.compile(rf"""(?<![^\s(])["'“„‘*]{{1,2}}(?:{_MARKER}){{1,2}}["'”“’*]|[「“«]\s?{_MARKER}\s?[」”»]""")
+# Inside a sentence, where neither a template nor a model's format puts a marker.
+_AS_A_WORD = re.compile(rf"(?<=[\w,] ){_MARKER}(?=[.,;:](?:\s|$)| [^\W\dA-Z]\w*[ .,])")
+# The same at the start of one, or in a script without spaces. That counts only for a marker that was asked about.
+_BEFORE_A_WORD = re.compile(rf"{_MARKER}(?=[.,;:]| ?[^\W\d])")
 
 
 @dataclass(frozen=True)
@@ -103,13 +106,15 @@ def unquoted(answer: str, request: Request) -> str:
     """The answer without its code blocks, its inline code and the markers that it only speaks of."""
 
     def block(found: re.Match[str]) -> str:
-        is_last = not answer[found.end() :].strip()
+        is_last = not found.string[found.end() :].strip()
         return found[0] if is_last and _may_be_a_call(found[0], answer, request) else " "
 
-    text = _IN_QUOTES.sub(" ", _IN_BACKTICKS.sub(" ", _FENCED.sub(block, answer)))
+    text = _INDENTED.sub(block, _FENCED.sub(block, answer))
+    for quotation in (_INLINE_CODE, _IN_QUOTES, _AS_A_WORD):
+        text = quotation.sub(" ", text)
     question = next((message.text for message in reversed(request.messages) if message.role == "user"), "")
     asked_about = {marker.replace("/", "") for marker in re.findall(_MARKER, question)}
-    return _AS_A_WORD.sub(lambda found: " " if found[0].replace("/", "") in asked_about else found[0], text)
+    return _BEFORE_A_WORD.sub(lambda found: " " if found[0].replace("/", "") in asked_about else found[0], text)
 
 
 def _may_be_a_call(block: str, answer: str, request: Request) -> bool:

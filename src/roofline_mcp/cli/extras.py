@@ -1,11 +1,11 @@
-"""What only a person at the command line may do: read stdin, write a report file, install parsers, print a guide."""
+"""What only a person at the command line may do: further options, reading stdin and writing a report file."""
 
 import os
 import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import Any
 
 import click
 
@@ -14,8 +14,6 @@ from roofline_mcp.backend.caller import Caller
 from roofline_mcp.errors import BadInput, StoreError
 from roofline_mcp.operations.tools import Tool
 from roofline_mcp.state import Store
-from roofline_mcp.text import did_you_mean, excerpt
-from roofline_mcp.vocabulary import Client, Engine
 
 _LARGEST_INPUT = 64_000_000
 _REPORT_FORMATS = {".json": "json", ".md": "markdown", ".xml": "junit"}
@@ -107,18 +105,3 @@ def write_report(caller: Caller, report_id: str | None, path: Path) -> None:
         path.write_text(render_report(load_report(caller.store, report_id), report_format), "utf-8")
     except OSError as error:
         raise BadInput(f"{path} cannot be written ({error.strerror}).", f"The report is kept as {report_id}.") from None
-
-
-def client_guide(client: str) -> str:
-    from roofline_mcp.clients.guides import guide
-
-    if client not in get_args(Client):
-        raise BadInput(f"There is no guide for `{excerpt(client, 60)}`.", did_you_mean(client, get_args(Client)))
-    return guide(cast(Client, client))
-
-
-def install_parsers(engine: Engine, version: str | None) -> Path:
-    from roofline_mcp.proof import install
-
-    click.echo("Getting the engine's parsers; the first time takes about a minute.", err=True)
-    return install.install_parsers(engine, version)

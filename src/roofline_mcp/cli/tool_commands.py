@@ -70,7 +70,9 @@ def _json_option() -> click.Option:
 
 def _run_tool(tool: Tool, as_json: bool, **given: Any) -> None:
     if given.pop("guide", None):
-        click.echo(extras.client_guide(given["client"]))
+        from roofline_mcp.clients.guides import guide
+
+        click.echo(guide(given["client"]))
         return
     report_file, wants_parsers = given.pop("report", None), given.pop("install_parsers", None)
     if tool.main_argument == "evidence":
@@ -81,9 +83,12 @@ def _run_tool(tool: Tool, as_json: bool, **given: Any) -> None:
         typed_paths=[Path("/")] if given.get("file") or given.get("command") else [],
     )
     if wants_parsers:
+        from roofline_mcp.proof.install import install_parsers
+
         # The model's address or the backend may be what tells the engine and its release.
         release = _call_tool(tool.name, given | {"prove": False}, caller).fields
-        python = extras.install_parsers(release["engine"], given["engine_version"] or release["engine_version"])
+        click.echo("Getting the engine's parsers; the first time takes about a minute.", err=True)
+        python = install_parsers(release["engine"], given["engine_version"] or release["engine_version"])
         caller, given["prove"] = replace(caller, engine_python=python), True
     if report_file:
         caller = extras.able_to_keep_a_report(caller)

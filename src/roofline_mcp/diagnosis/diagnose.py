@@ -1,5 +1,6 @@
 """From the evidence to ranked causes. A live run, a stored report and a paste all come through here."""
 
+import re
 from dataclasses import dataclass
 
 from roofline_mcp.catalog.causes import causes
@@ -25,6 +26,8 @@ _MOST_EVIDENCE = 4
 _LONGEST_SENTENCE = 320
 # "Your parser is right" saves a restart, so it is said whatever else is found.
 _PARSER_IS_RIGHT = ("parser_reads_output", "parser_suits_model")
+# Any word but those that frame a stream.
+_WORD = re.compile(r"\b(?!data:|event:|DONE\b)(?<!event: )(?<!\w\.)[^\W\d]{2}")
 _TOO_LITTLE = "Nothing here is a known message, or a symptom that tells the layers apart."
 
 
@@ -64,7 +67,7 @@ def _suspects(evidence: Evidence, account: Account | None) -> list[Suspect]:
     by_rules = [score for score in scores if score.total >= WORTH_LISTING]
     confidences = {score.cause: confidence_of(score, by_rules, facts) for score in by_rules}
     is_proven = bool(by_rules) and confidences[by_rules[0].cause] == "high"
-    if is_proven or "live" in facts or account is None:
+    if is_proven or "live" in facts or account is None or _is_only_sound_turns(account, facts):
         ranked, is_named = _by_rules_alone(by_rules, facts, is_proven=is_proven)
     else:
         ranked, is_named = rerank(scores, features_of(account, facts, evidence.sightings), facts)
@@ -78,6 +81,11 @@ def _suspects(evidence: Evidence, account: Account | None) -> list[Suspect]:
     if not is_named:
         return [Suspect(Score("unknown"), "low", [_TOO_LITTLE]), *suspects]
     return suspects if is_proven else [*suspects, *_look_alikes(ranked, scores)]
+
+
+def _is_only_sound_turns(account: Account, facts: Facts) -> bool:
+    """Field names alone resemble the reports that quote them, which says nothing."""
+    return "first_hand" not in facts and not _WORD.search(account.outside_turns)
 
 
 def _by_rules_alone(ranked: list[Score], facts: Facts, *, is_proven: bool) -> Ranking:

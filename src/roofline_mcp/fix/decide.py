@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from roofline_mcp.catalog.engines import known_engine
-from roofline_mcp.catalog.registry import first_release_with, name_mistake, release_order, replacement_for
+from roofline_mcp.catalog.registry import name_mistake, release_order, releases_with, replacement_for
 from roofline_mcp.diagnosis.diagnose import Diagnosis
 from roofline_mcp.diagnosis.parsers import ParserEvidence
 from roofline_mcp.engines.arguments import EngineCommand
@@ -132,7 +132,7 @@ def _respelled(recommended: Fix, parsers: ParserEvidence) -> Fix | None:
         if not name or not valid or name in valid:
             continue
         spelling = replacement_for(registry.engine, kind, name, registry.version)
-        release = None if spelling else first_release_with(registry.engine, kind, name)
+        release = None if spelling else next(iter(releases_with(registry.engine, kind, name)), None)
         later = release if release and release_order(release) > release_order(registry.version or release) else None
         better = spelling or recommended.parser(kind) or (None if later else nearest(name, valid))
         if better or later:

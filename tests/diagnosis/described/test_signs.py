@@ -1,5 +1,8 @@
+import re
+
 import pytest
 
+from roofline_mcp.diagnosis.described.prose import read_prose
 from roofline_mcp.diagnosis.described.signs import observe_model_text, observe_statuses
 from roofline_mcp.observations import Symptom
 
@@ -47,3 +50,23 @@ def test_an_ordinary_word_is_no_doubled_name_and_a_shout_no_gibberish(text):
 )
 def test_a_doubled_name_is_found(text):
     assert [seen.symptom for seen in observe_model_text(text)] == [Symptom.STREAM_MALFORMED]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "It fails with 404 Python files in the repo.",
+        "I tried with 400 and 800 tokens.",
+        "Calls vanish with 500 remaining tokens.",
+        "The tool returns 404 matching rows.",
+    ],
+)
+def test_a_count_is_no_status_to_the_phrases_either(text):
+    assert list(observe_statuses(text)) == []
+    assert read_prose(text).keys() == read_prose(re.sub(r"[45]0\d", "123", text)).keys()
+    assert all(text in sentence for sentence in read_prose(text).values())
+
+
+def test_only_a_tool_has_a_doubled_name():
+    assert list(observe_model_text("I asked for a recipe called couscous.")) == []
+    assert [seen.symptom for seen in observe_model_text("It wants a tool called readread.")] == ["stream_malformed"]

@@ -246,6 +246,7 @@ def test_a_planted_secret_never_comes_back(spelling, frame, padding, is_in_reply
 
 TALK = "Write an nginx config for my ollama box in Claude Code. Qwen3-8B got HTTP 502 and CUDA out of memory."
 REQUEST = {"model": "m", "messages": [{"role": "user", "content": TALK}]}
+USE = {"type": "tool_use", "id": "a", "name": "Bash", "input": {"command": f"vllm serve m --port 1 # {TALK}"}}
 CONVERSATIONS = {
     "a request": json.dumps(REQUEST),
     "a Python dict": repr(REQUEST),
@@ -258,6 +259,13 @@ CONVERSATIONS = {
     "Responses": json.dumps(
         {"model": "m", "instructions": TALK, "input": [{"type": "function_call_output", "output": TALK}]}
     ),
+    "a past call's input": json.dumps({"model": "m", "messages": [{"role": "assistant", "content": [USE]}]}),
+    "a call's input in a reply": json.dumps({"type": "message", "stop_reason": "tool_use", "content": [USE]}),
+    "a tool's name and schema": json.dumps(
+        REQUEST | {"tools": [{"name": "ollama_nginx", "input_schema": {"enum": ["ollama", "nginx"]}}]}
+    ),
+    "a past call in a long log": json.dumps({"model": "m", "messages": [{"role": "assistant", "content": [USE]}]})
+    + "\nINFO ready" * (MOST_READ // 10),
     "a message alone": json.dumps({"role": "tool", "content": TALK}),
     "a transcript's record": json.dumps({"type": "user", "message": REQUEST["messages"][0]}),
     "a reply": json.dumps({"choices": [{"message": {"role": "assistant", "content": TALK}}]}),
@@ -269,7 +277,19 @@ CONVERSATIONS = {
 @pytest.mark.parametrize("name", CONVERSATIONS)
 def test_text_inside_a_conversation_is_no_evidence_about_the_stack(name):
     assert read_paste(CONVERSATIONS[name], Hints())[0].stack == Stack()
-    assert (evidence_in(CONVERSATIONS[name]).sightings, symptoms(CONVERSATIONS[name])) == ([], set())
+    assert evidence_in(CONVERSATIONS[name]).sightings == []
+    assert symptoms(CONVERSATIONS[name]) <= {"call_parsed"}
+
+
+@pytest.mark.parametrize("answer", ["Hello there.", "Guten Tag, wie kann ich helfen?", "It ends with `</think>`."])
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_sound_exchange_alone_resembles_no_cause(answer, streamed):
+    tools = [{"type": "function", "function": {"name": "ls", "parameters": {}}}]
+    request = json.dumps(REQUEST | {"model": "Qwen/Qwen3-32B", "tools": tools, "max_tokens": 99})
+    choice = {"delta" if streamed else "message": {"role": "assistant", "content": answer}, "finish_reason": "stop"}
+    reply = json.dumps({"choices": [choice]})
+    framed = f"event: message\ndata: {reply}\n\ndata: [DONE]" if streamed else reply
+    assert explain(f"{request}\n{framed}")[0].cause == "unknown"
 
 
 def test_the_same_text_outside_a_conversation_is_evidence():

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from roofline_mcp.catalog.phrases import Place, phrases, stems
+from roofline_mcp.diagnosis.described.signs import COUNT_LIKE_A_STATUS
 from roofline_mcp.diagnosis.described.wording import Sentence, read_sentence
 from roofline_mcp.observations import Facts, Symptom
 from roofline_mcp.text import excerpt, redact
@@ -29,7 +30,8 @@ def read_prose(text: str) -> Facts:
     """The symptoms, circumstances and topics of the text, each with the first sentence that has it."""
     facts: Facts = {}
     for number, sentence in enumerate(_sentences(text)):
-        views = _views(sentence, is_first=number == 0)
+        # To the phrases 404 is a status, so a count is read as some other number.
+        views = _views(COUNT_LIKE_A_STATUS.sub("77", sentence), is_first=number == 0)
         stated = [fact for place, clauses in views.items() for clause in clauses for fact in _stated(place, clause)]
         stated += [f"about:{name}" for name in views["failing"][0].spans if name.isupper()]
         if new := [fact for fact in stated if fact not in facts]:

@@ -14,22 +14,26 @@ _TURN_OPENING = re.compile(
     r"<\|(?:im_start|start_header_id|start_of_role|start|turn)\|?>(?:system|user|assistant)|\[INST\]"
 )
 _EMPTY_THINKING = re.compile(r"<think>(?:\s|\\n){0,12}</think>")
-_STUTTER = re.compile(r"(<[^<>\s]{2,30}>)(?:\s?\1){2}|(?<![\w!?])([!?])\2{7}|\ufffd{8}|\b(\w{1,12}[ ,]{1,2})\3{4}")
+_STUTTER = re.compile(r"(<[^<>\s]{2,30}>)(?:\s?\1){2}|(?<![\w!?])([!?])\2{7}|\ufffd{24}|\b(\w{1,12}[ ,]{1,2})\3{4}")
 _DOUBLED_WORD = re.compile(r"\b([A-Za-z][A-Za-z_]{3,30}?)\1{1,200}\b")
-_BEFORE_A_NAME = re.compile(r"""(?i)(?:tool|function|name|call(?:ed)?)(?:_name| is| as|s)?["']?[ :=]{1,3}\\?["'`]?$""")
+_BEFORE_A_NAME = re.compile(
+    r"""(?i)(?:(?:tool|function|call)(?:[ _]name| called| named)?(?: is| as|s)?[ :=]|name"?'?[:=])\W{0,3}$"""
+)
 _STATUS_CODE = r"(4(?:0[0-9]|1[35]|2[29])|5(?:0[0-4]|24))\b(?![.,]\d)"
 # A number that a noun follows is a count. A status ends its phrase, or goes on with its name or a word of grammar.
 _AFTER_A_STATUS = (
     r"(?![ -](?!(?:error|status|response|repl|code|http|bad|internal|server|not|unauthori|forbidden|unprocessable|too"
-    r"|gateway|service|method|payload|invalid|(?-i:[A-Z][a-z]))"
-    r"|(?:a|an|the|and|or|but|so|as|at|on|in|is|by|to|for|from|with|without|about|over|under|through|via|when|whenever"
-    r"|if|once|after|before|because|since|every|each|only|again|back|that|which|while|right|now|\w{3,12}(?:ly|ing))\b)"
-    r"[a-z])"
+    r"|gateway|service|method|payload|invalid|page|file not|\w{1,30}(?:error|exception)|(?:and|or|to)\b(?! \d))"
+    r"|(?:a|an|the|but|so|as|at|on|in|is|by|for|from|with|without|about|over|under|through|via|when|whenever"
+    r"|if|once|after|before|because|since|every|each|only|again|back|that|which|while|right|now|t?here"
+    r"|\w{3,12}(?:ly|ing(?! \w{3,20}s\b)))\b)[a-z])"
 )
 _STATUS = re.compile(
     rf"""(?im)\b(?:https?(?:/1\.1")?|status(?:[_ ]?code)?|error code|api error)["':= (\[]{{1,4}}{_STATUS_CODE}"""
     rf"""|(?:\b(?:code|error|an?|with|returns?|gets?|gives?|got)["':= (\[]{{1,4}}|^){_STATUS_CODE}{_AFTER_A_STATUS}"""
+    rf"|^{_STATUS_CODE}(?= (?-i:[A-Z][a-z]))"
 )
+COUNT_LIKE_A_STATUS = re.compile(rf"(?i)(?<=\w )(?<!http )(?<!status )(?<!error ){_STATUS_CODE}(?!{_AFTER_A_STATUS})")
 _DOUBLED_ROUTE = re.compile(
     r"/v1/v1\b|POST /(?:chat/completions|responses|messages)\b|/completions/(?:v1/)?chat/|/v1/api/"
 )

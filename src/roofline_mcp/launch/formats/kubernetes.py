@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping
 from roofline_mcp.errors import BadInput
 from roofline_mcp.launch.invocation import Document, Invocation, Workload
 from roofline_mcp.launch.sources import Sources, View
-from roofline_mcp.launch.traced import Traced
+from roofline_mcp.launch.traced import Traced, doubling
 from roofline_mcp.launch.variables import unset
 from roofline_mcp.launch.yaml_nodes import Node, documents, flow_list
 from roofline_mcp.text import excerpt
 
 ConfigMaps = Mapping[str, Mapping[str, Node]]
+_escape = doubling("$")
 
 
 def read(document: Document, sources: Sources) -> list[Invocation]:
@@ -108,7 +109,3 @@ def _expand(text: Traced, environ: Mapping[str, Traced]) -> Traced:
         return unset(reference, found[1]) if found[1].isupper() else reference
 
     return text.sub(r"\$\$|\$\(([A-Za-z_][\w.-]*)\)", expansion, _escape)
-
-
-def _escape(text: str) -> str:
-    return text.replace("$", "$$")

@@ -1,7 +1,9 @@
 """From a paste to a recording: its turns, the stack that it speaks of, and the rest of its text."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from roofline_mcp.errors import BadInput
 from roofline_mcp.json_values import Json
@@ -16,7 +18,7 @@ from roofline_mcp.wire.request import Request, api_of_request
 MOST_CHARACTERS = 32_000_000
 _SPOKEN_FIELD = (
     "(?:content|text|output|input|prompt|system|instructions|description|reasoning|reasoning_content|thinking"
-    "|arguments|partial_json|delta|stdout|stderr)"
+    "|arguments|partial_json|delta|stdout|stderr|messages|tools|functions|function|args)"
 )
 _STRING = r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?"""
 # The text of such a field: in JSON or a Python repr, and in JSON that is itself quoted in a log line.
@@ -52,7 +54,7 @@ def _account(whole: str, text: str, found: Sequence[Found]) -> Account:
     """What a conversation says, such as the output of a failed build, tells nothing of the stack, and is left out."""
     of_turns = [item for item in found if _is_of_a_turn(item.value)]
     pieces = [item for item in found if streams.is_call_piece(item.value)]
-    outside = _without(text, [*of_turns, *(pieces if len(pieces) > 1 else [])])
+    outside = _replaced(text, [*of_turns, *(pieces if len(pieces) > 1 else [])], lambda _: "")
     circumstances: Facts = {}
     if streams.are_kept_apart([item.value for item in found]):
         circumstances["pieces_kept_apart"] = (
@@ -61,11 +63,12 @@ def _account(whole: str, text: str, found: Sequence[Found]) -> Account:
     for item in found:
         if not (_is_of_a_turn(item.value) or error_message(item.value) or "function" in item.value):
             circumstances |= _argument_facts(item, text)
-    unspoken = _unspoken(text)
+    unspoken = _unspoken(_replaced(text, of_turns, lambda turn: json.dumps(_settings_of(turn), ensure_ascii=False)))
     if text is whole:
         return Account(unspoken, unspoken, outside, circumstances)
-    # Sifting has cut long requests into loose lines.
-    return Account(_unspoken(whole), unspoken, _unspoken(outside), circumstances)
+    # Sifting has cut long requests into loose lines, and left others out.
+    others = "\n".join(line for line in whole.split("\n") if '"role"' not in line)
+    return Account(f"{_unspoken(others)}\n{unspoken}", unspoken, _unspoken(outside), circumstances)
 
 
 def _is_of_a_turn(value: Json) -> bool:
@@ -76,10 +79,17 @@ def _unspoken(text: str) -> str:
     return _SPOKEN.sub(r'\1\2""', text)
 
 
-def _without(text: str, items: Sequence[Found]) -> str:
-    kept, position = [], 0
+def _settings_of(value: Any) -> Any:
+    """A turn's object with its conversation, its tools and its calls emptied, whatever their shape."""
+    if isinstance(value, dict):
+        return {name: "" if re.fullmatch(_SPOKEN_FIELD, name) else _settings_of(item) for name, item in value.items()}
+    return [_settings_of(item) for item in value] if isinstance(value, list) else value
+
+
+def _replaced(text: str, items: Sequence[Found], spell: Callable[[Json], str]) -> str:
+    kept, position = list[str](), 0
     for item in sorted(items, key=lambda item: item.start):
-        kept.append(text[position : item.start])
+        kept += (text[position : item.start], spell(item.value))
         position = item.end
     return "".join((*kept, text[position:]))
 

@@ -19,8 +19,7 @@ from roofline_mcp.json_values import Json
 from roofline_mcp.models.detection import Detection
 from roofline_mcp.recording.recording import Recording
 from roofline_mcp.recording.turn import Depth, Probe, Sample, Turn
-from roofline_mcp.sources.smoke.conversations import converse, pass_thinking_back
-from roofline_mcp.sources.smoke.lookups import look_up, lookups_for
+from roofline_mcp.sources.smoke.follow_ups import converse, look_up, lookups_for, pass_thinking_back
 from roofline_mcp.sources.smoke.probes import COMMON_MARKER, probes_for
 from roofline_mcp.sources.smoke.requests import Question
 from roofline_mcp.sources.smoke.sender import Sender
