@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from roofline_mcp.catalog.engines import Readers, known_engine
-from roofline_mcp.catalog.location import RESOURCES, read_resource
+from roofline_mcp.catalog.location import read_resource
 from roofline_mcp.vocabulary import Engine, Kind
 
-MODEL_DATA = RESOURCES / "models"
 # A tag, in any format, that has to do with a call.
 _CALL_TAG = re.compile(
     r"<[/|｜]{0,2}(?:\w{1,20}[:_|｜])?(?:tool[_▁]?(?:call|use)|function_call|arg_(?:key|value)>)[^<>\s]{0,30}>?"

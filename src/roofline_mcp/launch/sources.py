@@ -85,11 +85,7 @@ class Sources:
         return Sources(self.policy, {**self.drafts, **contents, **drafts}, self.engine, self.explores)
 
     def count_step(self) -> None:
-        """One command of a script, or one macro.
-
-        Raises:
-            BadInput: there have been too many.
-        """
+        """One command of a script, or one macro. Too many are `BadInput`."""
         self.steps += 1
         if self.steps > _MOST_STEPS:
             raise BadInput(

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from roofline_mcp.catalog import formats
-from roofline_mcp.catalog.formats import MODEL_DATA, CallFormat, ReasoningStyle, Writer
-from roofline_mcp.catalog.location import read_resource
+from roofline_mcp.catalog.formats import CallFormat, ReasoningStyle, Writer
+from roofline_mcp.catalog.location import RESOURCES, read_resource
 from roofline_mcp.engines.server import Server
 from roofline_mcp.models import turns
 from roofline_mcp.models.call_study import attempt, study_calls
@@ -167,7 +167,7 @@ def _markers(samples: Sequence[Sample], detection: Detection) -> tuple[str, ...]
 def writer_template(call_format: CallFormat | None, style: ReasoningStyle | None) -> ChatTemplate:
     """A template of our own for a format and a style. It writes no calls for a format that has no writer."""
     writer = (call_format.write if call_format else None) or Writer("")
-    frame = (MODEL_DATA / "writer.jinja").read_text(encoding="utf-8")
+    frame = (RESOURCES / "models" / "writer.jinja").read_text(encoding="utf-8")
     variables = {
         "calls_before": writer.before,
         "calls_between": writer.between,

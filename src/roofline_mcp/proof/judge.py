@@ -17,7 +17,8 @@ def call_fault(sample: Sample, reading: Reading) -> str | None:
     if reading.error:
         return f"raised `{excerpt(reading.error, 120)}`"
     if len(reading.calls) != len(sample.calls):
-        return f"gave {_count(len(reading.calls))}, not {len(sample.calls) or 'none'}"
+        given = {0: "no call", 1: "1 call"}.get(len(reading.calls), f"{len(reading.calls)} calls")
+        return f"gave {given}, not {len(sample.calls) or 'none'}"
     faults = (_one_call_fault(call, *found) for call, found in zip(sample.calls, reading.calls, strict=True))
     return next(filter(None, faults), None)
 
@@ -64,7 +65,3 @@ def _same(wanted: Any, found: Any) -> bool:
 
 def _shown(value: Any) -> str:
     return f"`{excerpt(json.dumps(value, ensure_ascii=False), _SHOWN)}`"
-
-
-def _count(calls: int) -> str:
-    return {0: "no call", 1: "1 call"}.get(calls, f"{calls} calls")
