@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -62,7 +63,7 @@ def test_a_crash_is_rolled_back_with_the_containers_log(rig, policy, reason):
 
 def test_a_file_that_compose_rejects_is_put_back_before_any_restart(rig):
     plan = bring_up(rig, WRONG).plan(RIGHT)
-    plan.changes[0].new += b"    comand: x\n"
+    plan.changes = (replace(plan.changes[0], new=plan.changes[0].new + b"    comand: x\n"),)
     plan.save(rig.store)
     journal = rig.run_job(plan)
     assert (journal.outcome, rig.starts(), rig.launch_file.read_bytes()) == ("rolled_back", [WRONG], rig.original)

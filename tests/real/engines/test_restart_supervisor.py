@@ -3,6 +3,7 @@
 import shlex
 import subprocess
 import tempfile
+from dataclasses import replace
 
 import httpx
 import pytest
@@ -146,7 +147,7 @@ def test_a_group_is_restarted_only_when_the_config_names_it(rig):
 def test_a_file_that_supervisord_rejects_is_put_back_before_any_restart(rig):
     supervise(rig, rig.command(WRONG))
     plan = rig.plan(RIGHT)
-    plan.changes[0].new += b"directory=%(nothing)s\n"
+    plan.changes = (replace(plan.changes[0], new=plan.changes[0].new + b"directory=%(nothing)s\n"),)
     plan.save(rig.store)
     journal = rig.run_job(plan)
     assert (journal.outcome, rig.starts(), rig.launch_file.read_bytes()) == ("rolled_back", [WRONG], rig.original)
