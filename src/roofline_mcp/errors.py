@@ -47,3 +47,10 @@ class NotAnApi(Unreachable):
 
 class ManagerFailed(RooflineError):
     """A service manager's command cannot be run, or ends badly."""
+
+
+def sole_error(error: BaseException) -> BaseException:
+    """The first error inside the groups that task groups wrap around it."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

@@ -11,7 +11,7 @@ import click
 from mcp import Client, StdioServerParameters, types
 
 from roofline_mcp.demo.stage import BACKEND, PROFILE, Engine, Stage, staged
-from roofline_mcp.errors import RooflineError
+from roofline_mcp.errors import RooflineError, sole_error
 from roofline_mcp.json_values import Json, as_dict
 from roofline_mcp.policy import Endpoint
 from roofline_mcp.sources.smoke.probes import probes
@@ -32,7 +32,10 @@ def play(engine: Engine) -> bool:
     """
     click.secho(f"This demo runs on {engine.label}.", fg="yellow")
     with staged(engine, _WRONG_FLAGS) as stage:
-        return anyio.run(_tell, stage, engine.url)
+        try:
+            return anyio.run(_tell, stage, engine.url)
+        except ExceptionGroup as group:
+            raise sole_error(group) from None
 
 
 async def _tell(stage: Stage, url: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from roofline_mcp.backend.caller import Caller, QuestionPending
-from roofline_mcp.errors import BadInput, Refused, RooflineError
+from roofline_mcp.errors import BadInput, Refused, RooflineError, sole_error
 from roofline_mcp.json_values import map_strings
 from roofline_mcp.log import logger
 from roofline_mcp.operations.base import ToolArguments, ToolResult
@@ -41,7 +41,7 @@ async def call_tool(name: str, given: Mapping[str, Any], caller: Caller) -> Tool
     try:
         result: ToolResult = await module.run(arguments, caller)
     except Exception as raised:
-        error = _sole_error(raised)
+        error = sole_error(raised)
         if isinstance(error, RooflineError | QuestionPending):
             raise error from None
         logger().error("tool crashed", tool=name, exc_info=error)
@@ -92,10 +92,3 @@ def _as_listed(value: Any, choices: list[str]) -> Any:
     """The choice that `vLLM`, `llama.cpp` or `Claude Code` means, as our own results spell them so."""
 
     return next((choice for choice in choices if bare_name(str(value)) == bare_name(choice)), value)
-
-
-def _sole_error(error: BaseException) -> BaseException:
-    """The first error inside the groups that task groups wrap around it."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return error

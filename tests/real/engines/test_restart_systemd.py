@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -64,7 +65,7 @@ def test_a_crash_is_rolled_back_with_the_journals_tail(rig):
 def test_a_line_that_systemd_would_ignore_is_put_back_before_any_restart(rig):
     plan = start_unit(rig, WRONG, in_drop_in=True).plan(RIGHT)
     change = plan.changes[0]
-    change.new = change.new.replace(RIGHT.encode(), b'"hermes')
+    plan.changes = (replace(change, new=change.new.replace(RIGHT.encode(), b'"hermes')),)
     plan.save(rig.store)
     journal = rig.run_job(plan)
     assert (journal.outcome, rig.starts(), change.path.read_bytes()) == ("rolled_back", [WRONG], change.old)
