@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from roofline_mcp.checks.cuts import cut_issues, hidden_cut_issues, window_issues
 from roofline_mcp.checks.issues import Blame, Issue
-from roofline_mcp.checks.losses import cut_issues, hidden_cut_issues, prompt_issues, reaches_prompt, window_issues
 from roofline_mcp.checks.norms import Norms, tokens_in_calls
+from roofline_mcp.checks.prompts import prompt_issues, reaches_prompt
 from roofline_mcp.checks.reply import reply_issues
 from roofline_mcp.checks.values import CUT, MISSING, differences, value_issue
 from roofline_mcp.checks.written import written_in

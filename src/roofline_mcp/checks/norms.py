@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from roofline_mcp.checks.issues import Blame
-from roofline_mcp.checks.losses import prompt_issues
+from roofline_mcp.checks.prompts import prompt_issues
 from roofline_mcp.observations import Symptom
 from roofline_mcp.recording.turn import Turn, Way
 

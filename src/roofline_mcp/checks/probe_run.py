@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from roofline_mcp.checks.issues import Blame, Issue, TurnIssue, observe
-from roofline_mcp.checks.losses import reaches_prompt
+from roofline_mcp.checks.prompts import reaches_prompt
 from roofline_mcp.checks.reply import signs_of_health
 from roofline_mcp.checks.results import ProbeResult, probe_results
 from roofline_mcp.checks.written import written_in

@@ -128,11 +128,7 @@ class Traced:
         return Traced(text, (self.spots(),) * len(text))
 
     def through(self, reference: "Traced") -> "Traced":
-        """This value, as a reference to it brings it in.
-
-        Raises:
-            BadInput: it is longer than any command.
-        """
+        """This value, as a reference to it brings it in. One longer than any command is `BadInput`."""
         if len(self) > _LONGEST_VALUE:
             raise BadInput(
                 f"A value grows past {_LONGEST_VALUE:,} characters.", "Look for a variable that repeats itself."

@@ -49,11 +49,7 @@ class Scope:
     arguments: list[Word] = field(default_factory=list)
 
     def words(self, written: Traced, *, invites_flags: bool = False) -> list[Word]:
-        """The arguments that one written word becomes.
-
-        Raises:
-            BadInput: they are more than any command has.
-        """
+        """The arguments that one written word becomes. More than any command has are `BadInput`."""
         fields: list[list[Word]] = [[]]
         for piece in self._pieces(written, "bare"):
             text = piece.word.value.text
