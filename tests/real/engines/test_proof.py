@@ -10,6 +10,7 @@ from roofline_mcp.catalog.registry import registry_for
 from roofline_mcp.engines.server import ServerFacts
 from roofline_mcp.engines.sglang import Sglang
 from roofline_mcp.fix import release as releases
+from roofline_mcp.fix.recommend import recommend
 from roofline_mcp.models.detection import known_by_output
 from roofline_mcp.models.samples import format_samples
 from roofline_mcp.operations.recommend_parsers import Arguments, run
@@ -26,7 +27,7 @@ pytestmark = pytest.mark.anyio
 slow = pytest.mark.slow
 
 
-def recommend(model, engine, *options):
+def recommend_by_cli(model, engine, *options):
     torch_free(engine)
     arguments = ("recommend", str(model), "--engine", engine, "--engine-version", NEWEST[engine], "--json", *options)
     return json.loads(run_cli(*arguments, env=CACHE_SETTING).stdout)
@@ -71,14 +72,14 @@ def test_a_format_that_no_parser_reads_is_refuted(tmp_path, engine):
         '{"name": "{{ call.function.name }}", ', "{{ call.function.name }}: {"
     )
     (tmp_path / "model.jinja").write_text(template.replace("tool_call>", "act>"))
-    result = recommend(tmp_path / "model.jinja", engine, "--prove")
+    result = recommend_by_cli(tmp_path / "model.jinja", engine, "--prove")
     assert (result["tool_parser"], result["proof"]["status"], result["confidence"]) == (None, "refuted", "unknown")
 
 
 def test_thinking_alone_does_not_prove_a_model_whose_calls_no_sample_shows(tmp_path):
     template = THINKING_MODEL.read_text().replace("message.tool_calls or []", "[]").replace("tool_call>", "act>")
     (tmp_path / "model.jinja").write_text(template.replace("im_start", "turn"))
-    result = recommend(tmp_path / "model.jinja", "sglang", "--prove")
+    result = recommend_by_cli(tmp_path / "model.jinja", "sglang", "--prove")
     assert (result["tool_parser"], result["reasoning_parser"], result["confidence"]) == (None, "qwen3", "unknown")
 
 
@@ -101,7 +102,7 @@ def test_a_tokenizer_that_describes_the_replies_is_proved_with_the_parser_that_f
     }
     config = {"chat_template": THINKING_MODEL.read_text().replace("tool_call>", "act>"), "response_template": described}
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
-    result = recommend(tmp_path, engine, "--prove")
+    result = recommend_by_cli(tmp_path, engine, "--prove")
     assert (result["tool_parser"], result["confidence"]) == ({"vllm": "hf"}.get(engine, "response_template"), "proven")
 
 
@@ -147,7 +148,7 @@ async def test_stand_ins_change_nothing_that_a_parser_returns(engine):
         await heavy.ask({"engine": engine, "stand_ins": False})
         for known in call_formats():
             chosen = recommend(known_by_output(known.id, known.reasoning), registry)
-            pair, samples = Pair(chosen.tool_parser, chosen.reasoning_parser), await format_samples(known.id)
+            pair, samples = Pair(chosen.parser("tool"), chosen.parser("reasoning")), await format_samples(known.id)
             if pair.tool and (expected := await readings(heavy, pair, samples)):
                 assert await readings(light, pair, samples) == expected, known.id
                 compared += 1
