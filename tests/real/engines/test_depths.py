@@ -12,7 +12,8 @@ TOO_LARGE = {"first_request"}
 # Only vLLM puts the tools of a namespace into the prompt.
 NO_NAMESPACES = {"namespace"}
 LIMITS = {
-    "vllm": {"claude-code": TOO_LARGE, "codex": set(), "opencode": TOO_LARGE, "qwen-code": TOO_LARGE},
+    # vLLM's Messages route accepts such a request, so it only warns.
+    "vllm": {"claude-code": set(), "codex": set(), "opencode": TOO_LARGE, "qwen-code": TOO_LARGE},
     "sglang": {"codex": NO_NAMESPACES, "opencode": TOO_LARGE, "qwen-code": TOO_LARGE},
 }
 # With a context of 4,096 tokens, every client's first request is too large.
@@ -39,5 +40,5 @@ def test_each_client_meets_only_the_known_limits(request, engine, client):
 
 def test_sglang_with_no_reasoning_parser_refuses_the_thinking_field_of_claude_code(sglang):
     result = smoke(sglang, client="claude-code")
-    assert outcome(result) == ("fail", "api_unsupported")
+    assert outcome(result) == ("fail", "reasoning_parser_missing")
     assert all(check.startswith("claude-code/") for check in failed_checks(result))
