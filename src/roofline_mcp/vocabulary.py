@@ -13,8 +13,9 @@ Api = Literal["chat", "messages", "responses"]
 # The two kinds of parser.
 Kind = Literal["tool", "reasoning"]
 KINDS: tuple[Kind, ...] = ("tool", "reasoning")
-# Where a turn comes from: we wrote its request, we sent somebody's request again, or somebody pasted it.
-TurnSource = Literal["probe", "replay", "paste"]
+# Where a turn comes from: we wrote its request, we sent somebody's request again, somebody pasted it, it passed
+# through the tap, or a client wrote it down.
+TurnSource = Literal["probe", "replay", "paste", "tap", "transcript"]
 LIVE_SOURCES: tuple[TurnSource, ...] = ("probe", "replay")
 Verdict = Literal["pass", "fail", "inconclusive", "unreachable"]
 CheckStatus = Literal["pass", "fail", "warn", "skip"]

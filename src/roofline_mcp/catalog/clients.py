@@ -50,6 +50,9 @@ class KnownClient:
     name: Client
     title: str
     api: Api
+    # Its program's name, and a pattern for the start of its User-Agent header.
+    command: str | None = None
+    user_agent: str | None = None
     package: str | None = None
     version: str | None = None
     first_request_tokens: int = 0

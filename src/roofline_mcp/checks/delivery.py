@@ -71,6 +71,8 @@ def _unfinished(turn: Turn) -> Issue:
         "timed_out": f"No {what} came within {seconds}.",
         "stalled": f"The {what} stalled after {size}, and was given up at {seconds}.",
         "dropped": f"The connection dropped after {size} of the {what}.",
+        "abandoned": f"The client hung up after {size} of the {what}.",
+        "unreachable": "No connection to the server could be made.",
         "complete": f"The {what} closed after {size}, without its last event.",
     }
     detail = details[reply.ending]

@@ -1,13 +1,14 @@
 """A stack and its turns: all that a source hands on, and all that is judged."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Self
+from typing import Literal, Self
 
 from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.engines.server import ServerFacts
 from roofline_mcp.models.detection import Detection
 from roofline_mcp.observations import Facts
+from roofline_mcp.recording.prompt_change import PromptChange
 from roofline_mcp.recording.turn import Probe, Turn
 from roofline_mcp.vocabulary import Engine
 
@@ -65,6 +66,19 @@ class Account:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """The file that a session was read from."""
+
+    kind: Literal["recording", "transcript"]
+    # What to give as `session` to read it again.
+    name: str
+    # Records that are damaged, or of a kind that we do not know.
+    skipped: int = 0
+    # Sentences of our own on what else is missing from it.
+    gaps: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Recording:
     stack: Stack
     turns: Sequence[Turn] = ()
@@ -74,6 +88,10 @@ class Recording:
     # The same probes on the engine, where these went through a proxy.
     direct: "Recording | None" = None
     account: Account | None = None
+    # Only for a session, whose turns are in the order sent and numbered from 1.
+    origin: Origin | None = None
+    # By a turn's number, where the server was asked to render its prompt and that of the turn before.
+    prompt_changes: Mapping[int, PromptChange] = field(default_factory=dict)
 
     @property
     def engine_stack(self) -> Stack:

@@ -13,7 +13,7 @@ from roofline_mcp.vocabulary import TurnSource
 from roofline_mcp.wire.client import Exchange
 from roofline_mcp.wire.read import read_reply
 from roofline_mcp.wire.reply import Reply
-from roofline_mcp.wire.request import Request
+from roofline_mcp.wire.request import Message, Request
 
 Depth = Literal["quick", "full"]
 # The parts of a request that can go missing on the way to the prompt.
@@ -101,6 +101,34 @@ class Lookup:
     grows_with_question: bool | None = None
 
 
+@dataclass(frozen=True)
+class Timing:
+    """When a turn of a session happened. None is what its source does not tell."""
+
+    # In seconds since 1970.
+    sent_at: float
+    # From then until the model's first output, and until the reply ended or was given up.
+    first_output_s: float | None = None
+    total_s: float | None = None
+    # How long nothing had come when it ended.
+    silent_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Noted:
+    """What a transcript tells of a turn, in place of the conversation that its request held."""
+
+    # The turns of one conversation share it. A subagent has its own, and compaction starts a new one.
+    conversation: str = ""
+    # The client asked for its own ends, as for a title or a summary.
+    is_side: bool = False
+    # What was added since the conversation's last reply: the start of each result, and an empty message for each
+    # one of the user's. These only tell a loop from progress, and are never evidence of a fault.
+    news: tuple[Message, ...] = ()
+    # The client's own complaint about this reply, such as that its arguments are no JSON. Never a tool's output.
+    client_error: str | None = None
+
+
 @dataclass(eq=False)
 class Turn:
     """Its source fills in what it learns. Nothing changes a turn once it is in a recording."""
@@ -121,6 +149,9 @@ class Turn:
     refused_for: RefusedFor | None = None
     # The stream's start or end was not seen.
     is_excerpt: bool = False
+    # Only in a session.
+    timing: Timing | None = None
+    noted: Noted | None = None
 
     @classmethod
     def of(cls, source: TurnSource, exchange: Exchange) -> Self:

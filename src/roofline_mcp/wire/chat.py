@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from roofline_mcp.json_values import as_count, as_dict, as_dicts, as_text, parse_json
+from roofline_mcp.json_values import as_count, as_dict, as_dicts, as_text, at, parse_json
 from roofline_mcp.wire.reply import CallDraft, Defect, Draft, text_of_parts
 from roofline_mcp.wire.sse import Stream
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 # Bounds the work of asking, at each delta, whether a call's arguments are whole.
 _MOST_PIECES_TO_JOIN = 2000
+_LONGEST_READING_MS = 1e9
 
 
 def read_whole(body: dict[str, Any], draft: Draft) -> None:
@@ -56,6 +57,15 @@ def _first_choice(body: dict[str, Any]) -> dict[str, Any]:
 def _read_usage(body: dict[str, Any], draft: Draft) -> None:
     usage = as_dict(body.get("usage"))
     draft.count(usage.get("prompt_tokens"), usage.get("completion_tokens"))
+    draft.count_cached(at(usage, "prompt_tokens_details", "cached_tokens"))
+    # llama-server adds these to a stream whether or not usage was asked for.
+    timings = as_dict(body.get("timings"))
+    cached, read = as_count(timings.get("cache_n")), as_count(timings.get("prompt_n"))
+    if cached is not None and read is not None:
+        draft.count(draft.prompt_tokens or cached + read, draft.output_tokens or timings.get("predicted_n"))
+        draft.count_cached(cached)
+    if isinstance(milliseconds := timings.get("prompt_ms"), int | float) and 0 <= milliseconds < _LONGEST_READING_MS:
+        draft.reading_s = milliseconds / 1000
 
 
 def _read_text(message: dict[str, Any], draft: Draft) -> None:

@@ -18,7 +18,8 @@ from roofline_mcp.policy import Endpoint
 from roofline_mcp.text import excerpt
 from roofline_mcp.wire.pace import Limits, Pace
 
-Ending = Literal["complete", "stalled", "timed_out", "too_large", "dropped"]
+# Only a session has the last two: its client hung up, or no connection to the server could be made.
+Ending = Literal["complete", "stalled", "timed_out", "too_large", "dropped", "abandoned", "unreachable"]
 _CONNECT_TIMEOUT_S = 10
 _PACKED = ("gzip", "deflate")
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32

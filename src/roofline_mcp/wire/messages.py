@@ -47,7 +47,7 @@ def read_events(stream: Stream, draft: Draft) -> None:
             open_calls.pop(index, None)
         elif kind in ("message_start", "message_delta"):
             counts = as_dict(event.get("usage") or as_dict(event.get("message")).get("usage"))
-            usage |= {name: count for name, count in counts.items() if count}
+            usage = counts | usage | {name: count for name, count in counts.items() if count}
             _read_ending(delta, usage, draft)
         elif kind == "message_stop":
             draft.finished = True
@@ -87,3 +87,4 @@ def _read_ending(holder: dict[str, Any], usage: dict[str, Any], draft: Draft) ->
     reason = as_text(holder.get("stop_reason"))
     draft.finish = _FINISH.get(reason, reason) or draft.finish
     draft.count(sum(as_count(usage.get(name)) or 0 for name in _PROMPT_COUNTS), usage.get("output_tokens"))
+    draft.count_cached(usage.get("cache_read_input_tokens"))

@@ -24,7 +24,7 @@ def read_reply(exchange: Exchange, api: Api | None = None) -> Reply:
     stream = read_stream(text) if looks_like_stream(text) else None
     body = {} if stream else as_dict(exchange.json())
     objects = stream.events if stream else [body]
-    api = api or _api_of_route(exchange.path) or _api_of_shape(objects)
+    api = api or api_of_route(exchange.path) or _api_of_shape(objects)
     asked_for_stream = bool(at(request, "stream"))
     draft = Draft(error=next(filter(None, map(error_message, objects)), None))
     if exchange.status not in (0, 200):
@@ -71,6 +71,8 @@ def _reply(draft: Draft, api: Api, request: Json | None, *, streamed: bool) -> R
         finished=draft.finished,
         prompt_tokens=draft.prompt_tokens,
         output_tokens=draft.output_tokens,
+        cached_tokens=draft.cached_tokens,
+        reading_s=draft.reading_s,
         error=draft.error,
         defects=tuple(defect for defect in Defect if defect in draft.defects),
     )
@@ -81,10 +83,10 @@ def _read_stream(exchange: Exchange, api: Api, stream: Stream, draft: Draft) -> 
     _STREAM_READERS[api](stream, draft)
     if isinstance(exchange.request, dict) and not exchange.request.get("stream"):
         draft.defects.add(Defect.STREAMED_UNASKED)
-    # Clients wait for the end mark or for the connection to close.
+    # Clients wait for the end mark or for the connection to close, unless they are content with what they have.
     if Defect.END_MARK_MISSING in draft.defects and exchange.ending != "complete":
         draft.defects.remove(Defect.END_MARK_MISSING)
-        draft.finished = False
+        draft.finished = exchange.ending == "abandoned"
 
 
 def _note_call_defects(draft: Draft) -> None:
@@ -104,7 +106,7 @@ def _note_encoding(body: bytes, draft: Draft) -> None:
         draft.defects.add(Defect.NOT_UTF8)
 
 
-def _api_of_route(path: str) -> Api | None:
+def api_of_route(path: str) -> Api | None:
     route = path.partition("?")[0].rstrip("/")
     return next((api for api, known in ROUTES.items() if route.endswith(known.removeprefix("/v1"))), None)
 

@@ -77,6 +77,9 @@ class Reply:
     finished: bool = True
     prompt_tokens: int | None = None
     output_tokens: int | None = None
+    # Those of `prompt_tokens` that came from the server's cache, and how long it took to read the rest.
+    cached_tokens: int | None = None
+    reading_s: float | None = None
     # The server's message, from an error status or an error event.
     error: str | None = None
     defects: tuple[Defect, ...] = ()
@@ -90,6 +93,16 @@ class Reply:
 def text_of_parts(value: Any) -> str:
     """A string, or the joined `text` of a list of parts."""
     return as_text(value) or "".join(as_text(part.get("text")) for part in as_dicts(value))
+
+
+def free_form_call(item: dict[str, Any]) -> Call | None:
+    """A Responses item that calls a tool which is no function, such as a patch or a search, as a plain call."""
+    kind = as_text(item.get("type"))
+    if kind == "function_call" or not kind.endswith("_call"):
+        return None
+    given = {name: item[name] for name in ("input", "action", "arguments", "operation") if name in item}
+    name, call_id = as_text(item.get("name")) or kind.removesuffix("_call"), item.get("call_id") or item.get("id")
+    return Call(name, json.dumps(given, ensure_ascii=False), as_text(call_id) or None)
 
 
 def joined(pieces: list[str]) -> str:
@@ -129,6 +142,8 @@ class Draft:
     finished: bool = False
     prompt_tokens: int | None = None
     output_tokens: int | None = None
+    cached_tokens: int | None = None
+    reading_s: float | None = None
     error: str | None = None
     defects: set[Defect] = field(default_factory=set)
 
@@ -147,3 +162,8 @@ class Draft:
         # A zero is a placeholder, from a stream's first event or from a gateway that does not count.
         self.prompt_tokens = as_count(prompt_tokens) or self.prompt_tokens
         self.output_tokens = as_count(output_tokens) or self.output_tokens
+
+    def count_cached(self, tokens: Any) -> None:
+        """Here a zero is a count, unless an earlier event gave a larger one."""
+        if (count := as_count(tokens)) is not None:
+            self.cached_tokens = max(count, self.cached_tokens or 0)

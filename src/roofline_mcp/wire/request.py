@@ -8,7 +8,7 @@ from typing import Any
 
 from roofline_mcp.json_values import Json, as_dict, as_dicts, as_text, at, count_at, text_at
 from roofline_mcp.vocabulary import Api
-from roofline_mcp.wire.reply import Call, text_of_parts
+from roofline_mcp.wire.reply import Call, free_form_call, text_of_parts
 
 LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
@@ -20,6 +20,13 @@ class Message:
     role: str
     text: str = ""
     calls: tuple[Call, ...] = ()
+    # Past thinking that is sent back, and the id of the call that a result answers.
+    reasoning: str = ""
+    call_id: str | None = None
+
+
+# What each item of a conversation reads as, by the item's `id()`. It holds the item, so that no other gets that id.
+Readings = dict[int, tuple[Json, tuple[Message, ...]]]
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,8 @@ class Request:
 
     api: Api
     body: Json = field(default_factory=dict)
+    # The requests of one session share most of their items. Given the same dict, they read each only once.
+    readings: Readings | None = field(default=None, compare=False, repr=False)
 
     @property
     def model(self) -> str | None:
@@ -64,7 +73,11 @@ class Request:
         opening = text_of_parts(self.body.get("system") or self.body.get("instructions"))
         listed = self.body.get("messages") or self.body.get("input")
         items = [{"role": "user", "content": listed}] if isinstance(listed, str) else as_dicts(listed)
-        conversation = (message for item in items for message in _read_item(item))
+        readings = {} if self.readings is None else self.readings
+        for item in items:
+            if id(item) not in readings:
+                readings[id(item)] = item, tuple(_read_item(item))
+        conversation = [message for item in items for message in readings[id(item)][1]]
         return (Message("system", opening), *conversation) if opening else tuple(conversation)
 
 
@@ -83,17 +96,28 @@ def api_of_request(request: Json) -> Api:
 
 
 def _read_item(item: Json) -> Iterator[Message]:
-    kind, blocks = item.get("type"), as_dicts(item.get("content"))
+    kind, blocks = as_text(item.get("type")), as_dicts(item.get("content"))
     if kind == "function_call":
         yield Message("assistant", calls=(_call(item, item.get("arguments"), item.get("call_id")),))
-    elif kind == "function_call_output":
-        yield Message("tool", text_of_parts(item.get("output")))
+    elif call := free_form_call(item):
+        yield Message("assistant", calls=(call,))
+    elif kind.endswith("_output"):
+        yield Message("tool", text_of_parts(item.get("output")), call_id=text_at(item, "call_id"))
+    elif kind == "reasoning":
+        yield Message("assistant", reasoning=text_of_parts(item.get("content")) or text_of_parts(item.get("summary")))
     elif role := text_at(item, "role"):
         # Anthropic Messages has results as blocks of a user's message.
         results = [block for block in blocks if block.get("type") == "tool_result"]
-        yield from (Message("tool", text_of_parts(result.get("content"))) for result in results)
+        for result in results:
+            yield Message("tool", text_of_parts(result.get("content")), call_id=text_at(result, "tool_use_id"))
         if len(results) < len(blocks) or not results:
-            yield Message(role, text_of_parts(item.get("content")), tuple(_calls_in(item, blocks)))
+            text, calls = text_of_parts(item.get("content")), tuple(_calls_in(item, blocks))
+            yield Message(role, text, calls, _thinking_in(item, blocks), text_at(item, "tool_call_id"))
+
+
+def _thinking_in(message: Json, blocks: list[Json]) -> str:
+    in_a_field = as_text(message.get("reasoning_content")) or as_text(message.get("reasoning"))
+    return in_a_field or "".join(as_text(block.get("thinking")) for block in blocks)
 
 
 def _calls_in(message: Json, blocks: list[Json]) -> Iterator[Call]:

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import Any
 
-from roofline_mcp.json_values import as_dict, as_dicts, as_text, parse_json
-from roofline_mcp.wire.reply import Defect, Draft, error_message, joined, text_of_parts
+from roofline_mcp.json_values import as_dict, as_dicts, as_text, at, parse_json
+from roofline_mcp.wire.reply import Defect, Draft, error_message, free_form_call, joined, text_of_parts
 from roofline_mcp.wire.sse import Stream
 
 _CLOSING_EVENTS = ("response.completed", "response.incomplete", "response.failed")
@@ -76,6 +76,8 @@ def _read_item(item: dict[str, Any], draft: Draft) -> None:
     elif kind == "function_call":
         call = draft.new_call(item.get("call_id"), item.get("name"), item.get("namespace"))
         call.pieces.append(draft.arguments_text(item.get("arguments")))
+    elif other := free_form_call(item):
+        draft.new_call(other.id, other.name).pieces.append(other.arguments)
 
 
 def _read_ending(response: dict[str, Any], draft: Draft) -> None:
@@ -90,3 +92,4 @@ def _read_ending(response: dict[str, Any], draft: Draft) -> None:
         draft.finish = "tool_calls" if draft.calls else "stop"
     usage = as_dict(response.get("usage"))
     draft.count(usage.get("input_tokens"), usage.get("output_tokens"))
+    draft.count_cached(at(usage, "input_tokens_details", "cached_tokens"))
