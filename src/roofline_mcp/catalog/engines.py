@@ -158,6 +158,27 @@ class ClientTraits:
     drops_namespaces: str | None = None
 
 
+@dataclass(frozen=True)
+class Remedy:
+    fix: str
+    flags: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class CacheTraits:
+    """How its prompt cache is counted, turned off and mended. The defaults are for an engine that is not known."""
+
+    # A count of 0 cached tokens is a count on every API, and never a placeholder.
+    counts_truly: bool = False
+    # What makes it report cached tokens.
+    count_flag: str | None = None
+    # It leaves the header that starts Claude Code's system text out of the prompt.
+    skips_header: bool = False
+    off_flags: Sequence[str] = ()
+    # By the kind of break.
+    remedies: Mapping[str, Remedy] = field(default_factory=dict)
+
+
 @with_config(extra="forbid", defer_build=True)
 @dataclass(frozen=True, kw_only=True)
 class KnownEngine:
@@ -174,6 +195,7 @@ class KnownEngine:
     parsers: Parsers
     package: Package | None = None
     clients: ClientTraits = field(default_factory=ClientTraits)
+    cache: CacheTraits = field(default_factory=CacheTraits)
     fixes: Mapping[str, str] = field(default_factory=dict)
     signature: Sequence[Json] = ()
 
@@ -211,3 +233,7 @@ def title_of(name: Engine) -> str:
 
 def client_traits(name: Engine | None) -> ClientTraits:
     return known_engine(name).clients if name else ClientTraits()
+
+
+def cache_traits(name: Engine | None) -> CacheTraits:
+    return known_engine(name).cache if name else CacheTraits()

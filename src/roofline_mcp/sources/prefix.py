@@ -1,0 +1,82 @@
+"""Having the server render a few pairs of a session's prompts, to see where each pair parts. No model is run."""
+
+from dataclasses import replace
+
+import anyio
+
+from roofline_mcp.catalog.cache import cache_knowledge
+from roofline_mcp.catalog.engines import cache_traits
+from roofline_mcp.checks.session.cache import Reuse, reuse_of
+from roofline_mcp.checks.session.cache_blame import in_context
+from roofline_mcp.checks.session.cache_edits import header_of
+from roofline_mcp.checks.session.links import link_turns
+from roofline_mcp.engines.server import Server
+from roofline_mcp.json_values import Json, as_dict, as_dicts
+from roofline_mcp.recording.prompt_change import PromptChange
+from roofline_mcp.recording.recording import Recording
+from roofline_mcp.sources.replay import make_inert
+from roofline_mcp.wire.as_chat import as_chat
+from roofline_mcp.wire.request import Request
+
+MOST_PAIRS = 8
+_TIME_LIMIT_S = 15
+
+
+async def compare_prompts(recording: Recording, server: Server) -> dict[int, PromptChange]:
+    """By a turn's number, how its prompt differs from that of the turn before. Empty if the server cannot say."""
+    changes: dict[int, PromptChange] = {}
+    if any(turn.noted for turn in recording.turns[:1]):
+        return changes
+    reuses = in_context(list(filter(None, map(reuse_of, link_turns(recording.turns)))), recording.stack)
+    rewritten = []
+    with anyio.move_on_after(_TIME_LIMIT_S):
+        for reuse in _worth_rendering(reuses):
+            change = await _compare(reuse, recording, server, {})
+            if change is None and not changes:
+                break
+            if change:
+                changes[reuse.number] = change
+                if replace(reuse, rendered=change).is_changed and not reuse.is_changed:
+                    rewritten.append(reuse)
+        for reuse in rewritten[:1]:
+            changes[reuse.number] = replace(changes[reuse.number], mended_by=await _switch(reuse, recording, server))
+    return changes
+
+
+def _worth_rendering(reuses: list[Reuse]) -> list[Reuse]:
+    """The first turns in doubt, which date a break, and later ones, which show whether it lasts."""
+    in_doubt = [reuse for reuse in reuses if reuse.sent and (reuse.is_break or not reuse.is_counted)]
+    # Many templates rewrite the past only when the user speaks again.
+    after_user = [reuse for reuse in in_doubt if "user" in reuse.added_roles]
+    costliest = sorted((reuse for reuse in in_doubt if reuse.is_break), key=lambda reuse: -reuse.lost_tokens)
+    wanted = (*in_doubt[:3], *after_user[:2], *costliest[:1], *after_user[-1:], *in_doubt[-1:], *in_doubt)
+    return list({reuse.number: reuse for reuse in wanted}.values())[:MOST_PAIRS]
+
+
+async def _switch(reuse: Reuse, recording: Recording, server: Server) -> str | None:
+    """The variable, if the template has one, with which the later prompt extends the earlier."""
+    template = server.facts.chat_template
+    for name, value in cache_knowledge().switches.items():
+        if template is None or name in template:
+            change = await _compare(reuse, recording, server, {name: value})
+            if change and not replace(reuse, rendered=change).is_changed:
+                return name
+    return None
+
+
+async def _compare(reuse: Reuse, recording: Recording, server: Server, switch: Json) -> PromptChange | None:
+    earlier = await _render(recording.turns[reuse.earlier_number - 1].request, server, switch)
+    later = earlier and await _render(recording.turns[reuse.number - 1].request, server, switch)
+    return PromptChange.between(earlier, later) if earlier and later else None
+
+
+async def _render(request: Request, server: Server, switch: Json) -> str | None:
+    body = make_inert(request.body)
+    if header_of(request) and cache_traits(server.facts.engine).skips_header:
+        body["system"] = as_dicts(body["system"])[1:] or body["system"]
+    chat = as_chat(Request(request.api, body))
+    if switch:
+        chat["chat_template_kwargs"] = as_dict(chat.get("chat_template_kwargs")) | switch
+    # A server that loads models on demand must not be made to load another.
+    model = server.facts.listed_name(request.model or "") or server.facts.model
+    return await server.rendered_prompt(chat | {"model": model} if model else chat)
