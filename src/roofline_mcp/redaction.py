@@ -20,6 +20,13 @@ OWN_FIELDS = frozenset(
     }
 )
 
+# The keys that their own spelling gives away.
+KEY_SHAPES = (
+    r"sk-[\w-]{8,512}|hf_[A-Za-z0-9]{16,128}|gh[pousr]_[A-Za-z0-9]{16,255}|github_pat_\w{16,255}"
+    r"|glpat-[\w-]{16,128}|xox[abprs]-[\w-]{10,255}|AKIA[A-Z0-9]{16}|AIza[\w-]{30,64}|nvapi-[\w-]{16,255}"
+    r"|eyJ[\w-]{8,1024}\.[\w-]{8,2048}\.[\w-]{4,1024}"
+)
+
 _SECRET_NAME = (
     r"(?:api[-_ ]?keys?|(?:access|secret|master|private|admin|auth)[-_]?key|secret|passw(?:or)?d|credentials?"
     r"|(?:hf|hub|auth|access|refresh|api|bearer|session|github|gh|id)[-_]?token)"
@@ -51,9 +58,7 @@ _PATTERNS = tuple(
         rf"(?i)({_SECRET_NAME}{_QUOTE},?\s{{1,64}}{_QUOTE}value{_QUOTE}:[ \t]{{1,8}}{_QUOTE}){_VALUE}",
         r"(:(?:\\{0,8}/){2}[^\s/:@]{0,128}:)[^\s/@]{1,256}(?=@)",
         rf"(?i)((?:[?&]|&amp;|\\u0026)(?:key|token|sig|signature)=){_VALUE}",
-        r"()\b(?:sk-[\w-]{8,512}|hf_[A-Za-z0-9]{16,128}|gh[pousr]_[A-Za-z0-9]{16,255}|github_pat_\w{16,255}"
-        r"|glpat-[\w-]{16,128}|xox[abprs]-[\w-]{10,255}|AKIA[A-Z0-9]{16}|AIza[\w-]{30,64}|nvapi-[\w-]{16,255}"
-        r"|eyJ[\w-]{8,1024}\.[\w-]{8,2048}\.[\w-]{4,1024})",
+        rf"()\b(?:{KEY_SHAPES})",
     )
 )
 _SECRET_FIELD = re.compile(rf"(?i)(?:{_SECRET_NAME}|authorization)$")
