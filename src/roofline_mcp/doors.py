@@ -9,6 +9,7 @@ SUBCOMMANDS = {
     "render_launch_flags": "flags",
     "run_smoke": "smoke",
     "explain_failure": "explain",
+    "diagnose_session": "session",
     "render_client_config": "client",
     "restart_backend": "restart",
 }

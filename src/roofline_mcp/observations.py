@@ -81,6 +81,17 @@ class Symptom(StrEnum):
 
     PROXY_DIFFERS = "proxy_differs"
 
+    # Only a session shows the rest.
+    # The server sent a sound call, and the client's next request has less of it.
+    CALL_CHANGED = "call_changed"
+    # The same calls get the same results, turn after turn.
+    CALL_LOOP = "call_loop"
+    # The model itself ended its turn with nothing, or with the announcement of a step.
+    SILENT_STOP = "silent_stop"
+    TIMED_OUT = "timed_out"
+    # The text is the client's complaint about a reply.
+    CLIENT_ERROR = "client_error"
+
 
 SIGNS_OF_HEALTH = frozenset(
     {Symptom.CALL_PARSED, Symptom.THINKING_SEPARATED, Symptom.TOOLS_IN_PROMPT, Symptom.STREAM_VALID}

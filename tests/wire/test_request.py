@@ -35,7 +35,7 @@ def test_one_conversation_reads_the_same_on_every_api(api):
         Message("system", "Be brief."),
         Message("user", "List it."),
         Message("assistant", calls=(Call("ls", '{"a": 1}', "c1"),)),
-        Message("tool", "notes.md"),
+        Message("tool", "notes.md", call_id="c1"),
     )
 
 

@@ -9,7 +9,7 @@ from roofline_mcp.recording.turn import Turn
 from roofline_mcp.text import excerpt
 
 # Engines keep a few tokens of the window back.
-_WINDOW_SLACK = 8
+WINDOW_SLACK = 8
 # We can only estimate how many tokens a client's first request has for this model.
 _LEAST_SHARE_OF_THE_ESTIMATE = 0.7
 
@@ -19,7 +19,7 @@ def window_issues(turn: Turn, norms: Norms) -> Iterator[Issue]:
     sent = turn.probe.shape.prompt_tokens if turn.probe.full_size else 0
     if turn.reply.error is not None:
         return
-    if window and window - _WINDOW_SLACK <= counted <= window:
+    if window and window - WINDOW_SLACK <= counted <= window:
         detail = f"The prompt was cut to the context window of {window:,} tokens, with no error."
         yield Issue(Symptom.PROMPT_TRUNCATED, Blame.STACK, detail)
     elif window and window < sent:
@@ -37,7 +37,7 @@ def cut_issues(turn: Turn, norms: Norms) -> Iterator[Issue]:
     reply, sample, budget = turn.reply, turn.sample, turn.request.max_tokens or 0
     arrived = len(reply.content) + len(reply.reasoning) + sum(len(call.arguments) for call in reply.calls)
     spent, window = reply.output_tokens or arrived, norms.context_tokens
-    if window and (reply.prompt_tokens or 0) + spent >= window - _WINDOW_SLACK:
+    if window and (reply.prompt_tokens or 0) + spent >= window - WINDOW_SLACK:
         detail = f"The context window of {window:,} tokens filled up before the reply was finished."
         yield Issue(Symptom.CUT_BY_LIMIT, Blame.STACK, detail, shows="window_full")
     elif spent < budget / 2 and sample.calls and [call.values for call in reply.calls] == list(sample.calls):

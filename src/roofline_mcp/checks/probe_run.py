@@ -1,6 +1,5 @@
 """What a run of probes comes to: its verdict, a line for each check, and the evidence for a diagnosis."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,8 +14,6 @@ from roofline_mcp.recording.judgement import Check, FailureRate, Judgement
 from roofline_mcp.recording.recording import Recording
 from roofline_mcp.vocabulary import Verdict
 
-# The normal quantile of a 95% interval.
-_Z = 1.96
 # These happen before the model runs, so no stream parser is to blame even if only streams show them.
 _OF_THE_REQUEST = (Symptom.TOOLS_NOT_IN_PROMPT, Symptom.RESULT_NOT_IN_PROMPT, Symptom.PROMPT_TRUNCATED)
 
@@ -50,11 +47,7 @@ def _failure_rate(results: Sequence[ProbeResult]) -> FailureRate:
     suspect = {
         turn for turn, issue in warnings if issue.blame is Blame.SUSPECT or issue.symptom is Symptom.SERVER_ERROR
     }
-    failed = len(faulty | suspect)
-    centre = (failed + _Z**2 / 2) / (tried + _Z**2)
-    margin = _Z * math.sqrt(failed * (tried - failed) / tried + _Z**2 / 4) / (tried + _Z**2)
-    rate, low, high = (round(share, 3) for share in (failed / tried, max(centre - margin, 0), min(centre + margin, 1)))
-    return FailureRate(failed=failed, tried=tried, rate=rate, low=low, high=high)
+    return FailureRate.of(len(faulty | suspect), tried)
 
 
 def _verdict_without_faults(results: Sequence[ProbeResult]) -> Verdict:

@@ -1,6 +1,7 @@
 """A call's arguments against its tool's schema: what shows without knowing which values were meant."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Iterator
 from functools import partial
@@ -46,11 +47,15 @@ def _errors(values: Json, schema: Json) -> list[tuple[ValidationError, Any]]:
 
 def _validator(schema: Json) -> Validator:
     dialect = validators.validator_for({"$schema": as_text(schema.get("$schema"))}, default=Draft202012Validator)
-    checks = {keyword: partial(_check_keyword, keyword, check) for keyword, check in dialect.VALIDATORS.items()}
-    lenient = validators.extend(dialect, checks)  # type: ignore[no-untyped-call]
     # An empty registry fetches no `$ref`.
-    validator: Validator = lenient(schema, registry=referencing.Registry())
+    validator: Validator = _lenient(dialect)(schema, registry=referencing.Registry())
     return validator
+
+
+@functools.cache
+def _lenient(dialect: Any) -> Any:
+    checks = {keyword: partial(_check_keyword, keyword, check) for keyword, check in dialect.VALIDATORS.items()}
+    return validators.extend(dialect, checks)  # type: ignore[no-untyped-call]
 
 
 def _check_keyword(keyword: str, check: Any, validator: Any, wanted: Any, value: Any, schema: Json) -> Iterator[Any]:

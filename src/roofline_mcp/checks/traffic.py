@@ -21,12 +21,12 @@ _OF_ANY_EXCERPT = (
     Symptom.STREAM_UNFINISHED,
 )
 # A limit this low is a client's test of the connection, which needs no answer.
-_TOKENS_OF_A_PING = 16
+TOKENS_OF_A_PING = 16
 
 
 def judge_traffic(turns: Sequence[Turn]) -> Judgement:
     observations = [observe(turn, issue) for turn in turns for issue in _evidence_in(turn)]
-    circumstances = _modes(observations)
+    circumstances = modes_of(observations)
     if any(map(_ends_as_asked, turns)):
         circumstances["cut_as_asked"] = "The reply ends at the limit that its request set."
     verdict: Verdict = "fail" if any(seen.is_fault for seen in observations) else "pass"
@@ -61,10 +61,10 @@ def _ends_as_asked(turn: Turn) -> bool:
     has_begun_a_call = reply.calls or Written(unquoted(reply.content, turn.request), turn.request.tools).has_call
     if has_begun_a_call:
         return False
-    return limit <= _TOKENS_OF_A_PING or (spent >= 0.9 * limit and bool(reply.content.strip()))
+    return limit <= TOKENS_OF_A_PING or (spent >= 0.9 * limit and bool(reply.content.strip()))
 
 
-def _modes(observations: Sequence[Observation]) -> Facts:
+def modes_of(observations: Sequence[Observation]) -> Facts:
     """What follows from having seen the server's own replies, whole, streamed or both."""
     failing = {seen.streamed for seen in observations if seen.is_fault}
     working = {seen.streamed for seen in observations} - failing

@@ -20,12 +20,12 @@ _MOST_OPENINGS = 200
 _FENCED = re.compile(r"(?ms)^[ \t]{0,8}(`{3,8}|~{3,8})[^\n`]{0,80}\n.*?^[ \t]{0,8}\1[`~]{0,8}")
 _INDENTED = re.compile(r"(?<=:\n\n)(?:(?: {4}|\t|> ).*\n?)+")
 _INLINE_CODE = re.compile(r"(`{1,3})(?!`)[^\n]{1,300}?(?<!`)\1(?!`)|<(code|pre)>[^\n]{1,300}?</\2>")
-_MARKER = r"[<\[◁][^\s<>\[\]]{1,40}[>\]▷]"
-_IN_QUOTES = re.compile(rf"""(?<![^\s(])["'“„‘*]{{1,2}}(?:{_MARKER}){{1,2}}["'”“’*]|[「“«]\s?{_MARKER}\s?[」”»]""")
+MARKER = r"[<\[◁][^\s<>\[\]]{1,40}[>\]▷]"
+_IN_QUOTES = re.compile(rf"""(?<![^\s(])["'“„‘*]{{1,2}}(?:{MARKER}){{1,2}}["'”“’*]|[「“«]\s?{MARKER}\s?[」”»]""")
 # Inside a sentence, where neither a template nor a model's format puts a marker.
-_AS_A_WORD = re.compile(rf"(?<=[\w,] ){_MARKER}(?=[.,;:](?:\s|$)| [^\W\dA-Z]\w*[ .,])")
+_AS_A_WORD = re.compile(rf"(?<=[\w,] ){MARKER}(?=[.,;:](?:\s|$)| [^\W\dA-Z]\w*[ .,])")
 # The same at the start of one, or in a script without spaces. That counts only for a marker that was asked about.
-_BEFORE_A_WORD = re.compile(rf"{_MARKER}(?=[.,;:]| ?[^\W\d])")
+_BEFORE_A_WORD = re.compile(rf"{MARKER}(?=[.,;:]| ?[^\W\d])")
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def unquoted(answer: str, request: Request) -> str:
     for quotation in (_INLINE_CODE, _IN_QUOTES, _AS_A_WORD):
         text = quotation.sub(" ", text)
     question = next((message.text for message in reversed(request.messages) if message.role == "user"), "")
-    asked_about = {marker.replace("/", "") for marker in re.findall(_MARKER, question)}
+    asked_about = {marker.replace("/", "") for marker in re.findall(MARKER, question)}
     return _BEFORE_A_WORD.sub(lambda found: " " if found[0].replace("/", "") in asked_about else found[0], text)
 
 

@@ -16,6 +16,7 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 def show(fields: dict[str, Any], exit_code: int) -> None:
     _say(fields["summary"], fg=_EXIT_COLOURS[exit_code], bold=True)
     sections: dict[str, Callable[[Any], None]] = {
+        "timeline": _timeline,
         "checks": _checks,
         "findings": _findings,
         "env": _variables,
@@ -66,6 +67,13 @@ def _checks(checks: list[dict[str, Any]]) -> None:
     with console.capture() as captured:
         console.print(table)
     click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def _timeline(rows: list[dict[str, Any]]) -> None:
+    from roofline_mcp.cli.timeline import timeline_lines
+    from roofline_mcp.recording.timeline import Row
+
+    click.echo("\n".join(timeline_lines([Row(**row) for row in rows])))
 
 
 def _findings(findings: list[dict[str, Any]]) -> None:

@@ -14,6 +14,7 @@ from roofline_mcp.backend.caller import Caller
 from roofline_mcp.errors import BadInput, StoreError
 from roofline_mcp.operations.tools import Tool
 from roofline_mcp.state import Store
+from roofline_mcp.text import printable
 
 _LARGEST_INPUT = 64_000_000
 _REPORT_FORMATS = {".json": "json", ".md": "markdown", ".xml": "junit"}
@@ -23,6 +24,9 @@ def options(tool: Tool) -> list[click.Option]:
     found = []
     if tool.subcommand in ("doctor", "smoke"):
         help_text = "Also write the full report: .json, .md, or .xml for JUnit."
+        found.append(click.Option(["--report"], metavar="FILE", callback=_report_file, help=help_text))
+    if tool.subcommand == "session":
+        help_text = "Also write a redacted report of the bad turn, for a bug tracker: .md or .json."
         found.append(click.Option(["--report"], metavar="FILE", callback=_report_file, help=help_text))
     if tool.subcommand == "recommend":
         help_text = "Prove with this release's own parsers, installed without torch into a cache."
@@ -61,7 +65,9 @@ def read_evidence(typed: str | None, *, has_report: bool) -> str | None:
         with Path(typed).open("rb") as pipe:
             return _log_text(pipe.read(_LARGEST_INPUT), typed)
     is_one_word = len(typed.split()) == 1 and "<" not in typed and "{" not in typed
-    looks_like_path = is_one_word and (typed.startswith(("/", "./", "../")) or Path(typed).suffix in (".log", ".txt"))
+    looks_like_path = is_one_word and (
+        typed.startswith(("/", "./", "../")) or Path(typed).suffix in (".log", ".txt", ".jsonl")
+    )
     if looks_like_path or os.access(typed, os.F_OK):
         return _log_text(files.read_bytes(Path(typed), _LARGEST_INPUT), typed)
     return typed
@@ -102,8 +108,12 @@ def write_report(caller: Caller, report_id: str | None, path: Path) -> None:
 
     if not report_id:
         raise BadInput(f"No report was stored, so {path} was not written.", "See the result above for the reason.")
+    report = load_report(caller.store, report_id)
     report_format: Any = _REPORT_FORMATS[path.suffix.lower()]
     try:
-        path.write_text(render_report(load_report(caller.store, report_id), report_format), "utf-8")
+        path.write_text(render_report(report, report_format), "utf-8")
     except OSError as error:
         raise BadInput(f"{path} cannot be written ({error.strerror}).", f"The report is kept as {report_id}.") from None
+    if report.your_text:
+        listed = "".join(f"\n- {printable(sentence)}" for sentence in report.your_text)
+        click.echo(f"\nRead {printable(str(path))} before you post it. Of your text it holds:{listed}", err=True)

@@ -79,8 +79,8 @@ def _run_tool(tool: Tool, as_json: bool, **given: Any) -> None:
         given["evidence"] = extras.read_evidence(given["evidence"], has_report=bool(given.get("report_id")))
     caller = caller_from_options(
         typed_urls=_typed_urls(tool, given),
-        # A typed launch file leads on to its drop-ins and environment files, wherever they are.
-        typed_paths=[Path("/")] if given.get("file") or given.get("command") else [],
+        # A typed launch file leads on to its drop-ins and environment files, wherever they are. So does a session.
+        typed_paths=[Path("/")] if given.get("file") or given.get("command") or given.get("session") else [],
     )
     if tool.main_argument == "plan_id" and not given["plan_id"]:
         from roofline_mcp.restart.listing import meant_plan

@@ -37,6 +37,8 @@ class Engine:
     argv: Sequence[str]
     url: str
     environ: Mapping[str, str] = field(default_factory=dict)
+    # Only a scripted model is sure to play its part in the session.
+    is_scripted: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ def stand_in() -> Engine:
         port = probe.getsockname()[1]
     label = "a STAND-IN for vLLM 0.35.0: a scripted model behind replies shaped like those recorded from the real one"
     argv = ["./vllm", "serve", MODEL_FOLDER.name, "--port", str(port)]
-    return Engine(label, argv, f"http://127.0.0.1:{port}", {"HF_HUB_OFFLINE": "1"})
+    return Engine(label, argv, f"http://127.0.0.1:{port}", {"HF_HUB_OFFLINE": "1"}, is_scripted=True)
 
 
 @contextlib.contextmanager

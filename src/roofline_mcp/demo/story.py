@@ -1,7 +1,8 @@
-"""The whole loop over MCP stdio: a silent fault, its diagnosis, the gate, and one restart."""
+"""The whole loop over MCP stdio: a silent fault, its diagnosis, the gate, one restart, and a session that breaks."""
 
 import json
 import os
+import subprocess
 import sys
 import textwrap
 from typing import Any
@@ -10,6 +11,7 @@ import anyio
 import click
 from mcp import Client, StdioServerParameters, types
 
+from roofline_mcp import files
 from roofline_mcp.demo.stage import BACKEND, PROFILE, Engine, Stage, staged
 from roofline_mcp.errors import RooflineError, sole_error
 from roofline_mcp.json_values import Json, as_dict
@@ -33,13 +35,13 @@ def play(engine: Engine) -> bool:
     click.secho(f"This demo runs on {engine.label}.", fg="yellow")
     with staged(engine, _WRONG_FLAGS) as stage:
         try:
-            return anyio.run(_tell, stage, engine.url)
+            return anyio.run(_tell, stage, engine)
         except ExceptionGroup as group:
             raise sole_error(group) from None
 
 
-async def _tell(stage: Stage, url: str) -> bool:
-    person = _Person()
+async def _tell(stage: Stage, engine: Engine) -> bool:
+    person, url = _Person(), engine.url
     program = StdioServerParameters(
         command=sys.executable, args=["-m", "roofline_mcp"], env={**os.environ, **stage.environ}, cwd=stage.folder
     )
@@ -56,8 +58,12 @@ async def _tell(stage: Stage, url: str) -> bool:
         _say(f"{restart['status']}: {restart['summary']}")
         _heading("5. Tool calls work")
         _say(f"{PROFILE}: {_profile(stage)}", await _ask_for_a_call(url))
+        has_ended_well = restart["status"] == "verified" and restart["verdict"] == "pass"
+        if has_ended_well and engine.is_scripted:
+            has_ended_well = await _record_a_session(server, stage, url)
         click.echo("\nNext, on your own server: roofline-mcp doctor URL")
-        return bool(restart["status"] == "verified" and restart["verdict"] == "pass")
+        click.echo("Or where your agent broke: roofline-mcp session")
+        return bool(has_ended_well)
 
 
 class _Person:
@@ -88,6 +94,20 @@ async def _try_without_approval(server: Client, stage: Stage, plan_id: str) -> N
     refusal = await _call(server, "restart_backend", plan_id=plan_id)
     _say(f"{refusal['status']}: {refusal['summary']}")
     _say(f"{PROFILE} {'is as it was' if _profile(stage) == before else 'HAS CHANGED'}.")
+
+
+async def _record_a_session(server: Client, stage: Stage, url: str) -> bool:
+    _heading("6. The server is sound now, and an agent still breaks: the tap records its session")
+    click.secho(f"   $ roofline-mcp tap {url} -- AGENT", fg="cyan")
+    python = [sys.executable, "-m"]
+    command = [*python, "roofline_mcp", "tap", url, "--", *python, "roofline_mcp.demo.agent"]
+    environ = {**os.environ, **stage.environ}
+    tapped = await anyio.run_process(command, stderr=subprocess.STDOUT, check=False, cwd=stage.folder, env=environ)
+    _say(files.decode(tapped.stdout).rstrip())
+    _heading("7. An agent gets the same answer, and no restart is spent on a parser that is right")
+    diagnosis = await _call(server, "diagnose_session")
+    _say(f"{diagnosis['verdict']}: {diagnosis['summary']}")
+    return [finding["layer"] for finding in diagnosis["findings"]] == ["client"]
 
 
 async def _ask_for_a_call(url: str) -> str:

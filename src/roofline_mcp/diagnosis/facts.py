@@ -17,7 +17,13 @@ from roofline_mcp.recording.judgement import Judgement
 from roofline_mcp.recording.recording import Account, Stack
 from roofline_mcp.text import excerpt
 
-_ERRORS = (Symptom.SERVER_ERROR, Symptom.HISTORY_REFUSED, Symptom.FEATURE_REFUSED, Symptom.CONTEXT_EXCEEDED)
+_ERRORS = (
+    Symptom.SERVER_ERROR,
+    Symptom.HISTORY_REFUSED,
+    Symptom.FEATURE_REFUSED,
+    Symptom.CONTEXT_EXCEEDED,
+    Symptom.CLIENT_ERROR,
+)
 _VERY_LOW_PRECISION = re.compile(
     r"(?<![a-z0-9])(?:i?q[123](?:_\w{1,8})?|tq[12]_0|int[23]|w[23]a\d+|[123](?:\.\d+)?[-_]?(?:bit|bpw))(?![a-z0-9])"
 )

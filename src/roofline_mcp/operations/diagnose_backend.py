@@ -2,6 +2,7 @@
 fix, with a restart plan where one can be made. Changes nothing. With no arguments, finds the backend."""
 
 import shlex
+from typing import Protocol
 
 import anyio.to_thread
 from pydantic import BaseModel, Field
@@ -10,6 +11,7 @@ from roofline_mcp.backend.caller import Caller
 from roofline_mcp.backend.connection import Connection, connected
 from roofline_mcp.backend.target import Target, resolve_target
 from roofline_mcp.catalog.engines import python_engines
+from roofline_mcp.diagnosis.diagnose import Diagnosis
 from roofline_mcp.diagnosis.parsers import InUse, parser_evidence
 from roofline_mcp.engines.server import ServerFacts
 from roofline_mcp.errors import Unreachable
@@ -63,6 +65,18 @@ class Result(run_smoke.Result):
     warnings: list[str] = []  # noqa: RUF012
 
 
+class HasChange(Protocol):
+    """The fields of a result that tell of one change to a launch."""
+
+    next_step: str
+    flags: list[str]
+    proof: str | None
+    command: str | None
+    diff: str
+    plan_id: str | None
+    warnings: list[str]
+
+
 async def run(arguments: Arguments, caller: Caller) -> Result:
     """Test the backend, and make one change of all that is likely wrong with its launch.
 
@@ -80,16 +94,16 @@ async def _examine(arguments: Arguments, caller: Caller, target: Target) -> Resu
         async with connected(caller, target, arguments.model) as connection:
             smoked = await run_smoke.smoke(caller, connection, SmokeOptions(client=arguments.client))
             diagnosis = smoked.diagnosis
-            has_fix = smoked.result.verdict == "fail" and likely_fix(diagnosis) is not None
-            proved = await _proved(caller, connection) if has_fix else None
+            has_failed = smoked.result.verdict == "fail"
+            proved = await proved_fix(caller, diagnosis, connection) if has_failed else None
     except Unreachable as error:
         down = run_smoke.unreachable_result(error, arguments.client, caller.door)
         return Result(**dict(down), backend=_facts(target, Stack()))
     result = Result(**dict(smoked.result), backend=_facts(target, diagnosis.stack))
     result.warnings += diagnosis.stack.detection.warnings if diagnosis.stack.detection else ()
-    if has_fix and (fix := likely_fix(diagnosis, proved)):
+    if has_failed and (fix := likely_fix(diagnosis, proved)):
         result.findings = findings_of(diagnosis, caller.door, proved)
-        await _add_fix(result, fix, caller, target)
+        await add_change(result, fix, caller, target)
     return result
 
 
@@ -105,14 +119,16 @@ def _tell_of_jobs(result: Result, caller: Caller, target: Target) -> None:
         result.next_step = f"{caller.door.restart(plan.plan_id).capitalize()} to {purpose}."
 
 
-async def _proved(caller: Caller, connection: Connection) -> Fix | None:
+async def proved_fix(caller: Caller, diagnosis: Diagnosis, connection: Connection) -> Fix | None:
+    """The recommendation for this server after its proof, where a change of parsers is called for."""
     stack = connection.stack
-    if stack.detection is None or stack.engine not in python_engines():
+    if stack.detection is None or stack.engine not in python_engines() or likely_fix(diagnosis) is None:
         return None
     return await recommend_for_release(caller, stack.detection, stack, connection.target, connection.server, prove=True)
 
 
-async def _add_fix(result: Result, fix: Fix, caller: Caller, target: Target) -> None:
+async def add_change(result: HasChange, fix: Fix, caller: Caller, target: Target) -> None:
+    """Render the fix for the target's launch, with a plan where one can be made, and say what to do with it."""
     door = caller.door
     if fix.proof:
         result.proof = fix.proof.summary

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from dataclasses import dataclass, field, replace
 
 import anyio.to_thread
@@ -15,23 +16,26 @@ from roofline_mcp.catalog.clients import known_clients
 from roofline_mcp.checks.judge import join_judgements, judge
 from roofline_mcp.diagnosis.diagnose import diagnose
 from roofline_mcp.diagnosis.facts import gather_evidence
+from roofline_mcp.doors import Door
 from roofline_mcp.errors import BadInput, RooflineError, Unreachable
 from roofline_mcp.fix.findings import findings_of
 from roofline_mcp.models.detect import detect, detect_name
 from roofline_mcp.observations import Observation, Symptom
 from roofline_mcp.operations.base import ToolArguments, ToolResult
-from roofline_mcp.operations.run_smoke import smoke
-from roofline_mcp.recording.judgement import Finding, Judgement
+from roofline_mcp.operations.run_smoke import EXIT_CODES, IF_IT_STILL_BREAKS, smoke
+from roofline_mcp.recording.judgement import HOW_SURE, Finding, Judgement
 from roofline_mcp.recording.recording import Account, Stack
 from roofline_mcp.recording.report import Report, load_report
-from roofline_mcp.sources.paste.hints import Hints
+from roofline_mcp.sources.paste.hints import Hints, read_stack
 from roofline_mcp.sources.paste.read import read_paste
 from roofline_mcp.sources.replay import replay
 from roofline_mcp.sources.smoke.runner import SmokeOptions
 from roofline_mcp.text import excerpt
+from roofline_mcp.vocabulary import Verdict
 from roofline_mcp.wire.request import Request
 
-_HOW_SURE = {"high": "The cause is", "medium": "The likely cause is", "low": "The evidence is thin; the best fit is"}
+# JSON at the start of the first or the second line, or an id. Reading sessions takes long to import.
+_MAY_BE_A_SESSION = re.compile(r'[\s\ufeff]*(?:\{\s*"|recording-)|.{0,200000}\n\{"')
 
 
 class Arguments(ToolArguments):
@@ -51,8 +55,13 @@ class Result(ToolResult):
     # What was tried on the server, and what came of it.
     checked: list[str] = Field(default_factory=list)
     report_id: str | None = None
+    # Only where the evidence is a session.
+    verdict: Verdict | None = None
+    first_bad_turn: int | None = None
 
     def exit_code(self) -> int:
+        if self.verdict:
+            return EXIT_CODES[self.verdict]
         if not self.findings:
             return 0
         return 2 if self.findings[0].cause == "unknown" else 1
@@ -87,13 +96,15 @@ async def run(arguments: Arguments, caller: Caller) -> Result:
             "Give `evidence` (the error, log or reply, or a sentence), or a `report_id`.",
         )
     hints = Hints(arguments.engine, arguments.engine_version, arguments.model, arguments.command, arguments.client)
+    if _MAY_BE_A_SESSION.match(evidence) and (result := await _as_a_session(evidence, hints, arguments, caller)):
+        return result
     pasted, request = await anyio.to_thread.run_sync(read_paste, evidence, hints, abandon_on_cancel=True)
     inquiry = _Inquiry(await _with_model_files(pasted.stack, arguments.model), [judge(pasted)])
     if arguments.report_id:
         report = await anyio.to_thread.run_sync(load_report, caller.store, arguments.report_id)
         if report.stack is None and not (has_evidence or has_server or arguments.command):
             # These were made with the launch command and the template at hand, which such a report did not keep.
-            return _result([finding.restated(caller.door) for finding in report.findings], [], report.id)
+            return _result([finding.restated(caller.door) for finding in report.findings], [], report.id, caller.door)
         await anyio.to_thread.run_sync(_add_report, inquiry, report)
     if has_server:
         target = await anyio.to_thread.run_sync(resolve_target, caller, arguments.url, arguments.backend)
@@ -105,7 +116,22 @@ async def run(arguments: Arguments, caller: Caller) -> Result:
             if _is_unexplained(inquiry, pasted.account):
                 inquiry.add(Stack(), Judgement("unreachable", [Observation(Symptom.UNREACHABLE, error.problem)]))
     diagnosis = diagnose(inquiry.stack, join_judgements(inquiry.judgements), pasted.account)
-    return _result(findings_of(diagnosis, caller.door), inquiry.checked, inquiry.report_id)
+    return _result(findings_of(diagnosis, caller.door), inquiry.checked, inquiry.report_id, caller.door)
+
+
+async def _as_a_session(evidence: str, hints: Hints, arguments: Arguments, caller: Caller) -> Result | None:
+    """The answer of `diagnose_session`, if the evidence is a transcript, a recording or a recording's id."""
+    from roofline_mcp.operations import diagnose_session
+    from roofline_mcp.sources.session import session_in
+
+    session = await anyio.to_thread.run_sync(session_in, evidence, caller.store, abandon_on_cancel=True)
+    if session is None:
+        return None
+    stack = session.recording.stack.corrected_by(await _with_model_files(read_stack(hints, ""), arguments.model))
+    session = replace(session, recording=replace(session.recording, stack=stack))
+    server = diagnose_session.Arguments(url=arguments.url, backend=arguments.backend)
+    answer = await diagnose_session.diagnose_opened(session, server, caller)
+    return Result(**{name: value for name, value in answer if name in Result.model_fields})
 
 
 async def _with_model_files(stack: Stack, model: str | None) -> Stack:
@@ -158,14 +184,14 @@ def _is_unexplained(inquiry: _Inquiry, account: Account | None) -> bool:
     return not evidence.sightings and evidence.facts.keys().isdisjoint(Symptom)
 
 
-def _result(findings: list[Finding], checked: list[str], report_id: str | None) -> Result:
-    summary, next_step = _verdict(findings)
+def _result(findings: list[Finding], checked: list[str], report_id: str | None, door: Door) -> Result:
+    summary, next_step = _verdict(findings, door.say(IF_IT_STILL_BREAKS))
     return Result(summary=summary, next_step=next_step, findings=findings, checked=checked, report_id=report_id)
 
 
-def _verdict(findings: list[Finding]) -> tuple[str, str]:
+def _verdict(findings: list[Finding], see_the_session: str) -> tuple[str, str]:
     if not findings:
-        return "No fault was seen.", "If a client still fails, pass what it shows as `evidence`."
+        return "No fault was seen.", f"If a client still fails, pass what it shows as `evidence`. {see_the_session}"
     first = findings[0]
     if first.cause == "unknown":
         question = next((finding.question for finding in findings if finding.question), None)
@@ -173,7 +199,8 @@ def _verdict(findings: list[Finding]) -> tuple[str, str]:
             "There is too little evidence to name a cause.",
             f"{question} {first.next_check}" if question else first.next_check,
         )
-    naming, meaning = f"{_HOW_SURE[first.confidence]} `{first.cause}`.", causes()[first.cause].meaning
+    naming, meaning = f"{HOW_SURE[first.confidence]} `{first.cause}`.", causes()[first.cause].meaning
     if first.confidence == "high":
         return f"{naming} {meaning}", first.fix
-    return f"{naming} If so: {meaning}", f"Before changing anything: {first.question or first.next_check}"
+    check = f"Before changing anything: {first.question or first.next_check}"
+    return f"{naming} If so: {meaning}", f"{check} {see_the_session}" if first.confidence == "low" else check

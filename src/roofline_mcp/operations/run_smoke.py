@@ -22,7 +22,8 @@ from roofline_mcp.recording.turn import Depth
 from roofline_mcp.sources.smoke.runner import SmokeOptions, record_smoke
 from roofline_mcp.vocabulary import Client, Verdict
 
-_EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 2, "unreachable": 2}
+IF_IT_STILL_BREAKS = "If an agent breaks mid-session, {call:diagnose_session} in its working directory."
+EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 2, "unreachable": 2}
 
 
 class Arguments(ToolArguments):
@@ -45,7 +46,7 @@ class Result(ToolResult):
     report_id: str | None = None
 
     def exit_code(self) -> int:
-        return _EXIT_CODES[self.verdict]
+        return EXIT_CODES[self.verdict]
 
 
 @dataclass(frozen=True)
@@ -126,9 +127,10 @@ def _conclude(caller: Caller, recording: Recording, options: SmokeOptions) -> Sm
 
 def _next_step(verdict: Verdict, findings: list[Finding], client: str | None) -> str:
     if verdict == "pass" and client:
-        return f"{{Call:render_client_config}} with the client `{client}` for its settings."
+        return f"{{Call:render_client_config}} with the client `{client}` for its settings. {IF_IT_STILL_BREAKS}"
     if verdict == "pass":
-        return "Nothing needs changing. To test a coding client's own requests, {call:run_smoke} with {option:client}."
+        for_a_client = "To test a coding client's own requests, {call:run_smoke} with {option:client}."
+        return f"Nothing needs changing. {for_a_client} {IF_IT_STILL_BREAKS}"
     if not findings:
         return "{Call:run_smoke} again with {option:repeat}."
     if findings[0].flags:

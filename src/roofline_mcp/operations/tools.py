@@ -43,6 +43,7 @@ TOOLS = {
         Tool("render_launch_flags", "Render launch flags", "model"),
         Tool("run_smoke", "Smoke-test tool calling", "url"),
         Tool("explain_failure", "Explain a failure", "evidence"),
+        Tool("diagnose_session", "Diagnose a session", "session"),
         Tool("render_client_config", "Render a client's settings", "client"),
         Tool("restart_backend", "Apply a plan and restart", "plan_id", read_only=False, open_world=False),
     )

@@ -1,5 +1,6 @@
 """What is made of a recording: the judgement of the checks, and the findings that name a cause."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Self
@@ -12,6 +13,9 @@ from roofline_mcp.recording.turn import Turn
 from roofline_mcp.vocabulary import CheckStatus, Verdict
 
 Confidence = Literal["high", "medium", "low"]
+HOW_SURE = {"high": "The cause is", "medium": "The likely cause is", "low": "The evidence is thin; the best fit is"}
+# The normal quantile of a 95% interval.
+_Z = 1.96
 
 
 class Check(BaseModel, defer_build=True):
@@ -28,6 +32,13 @@ class FailureRate(BaseModel, defer_build=True):
     rate: float
     low: float
     high: float
+
+    @classmethod
+    def of(cls, failed: int, tried: int) -> Self:
+        centre = (failed + _Z**2 / 2) / (tried + _Z**2)
+        margin = _Z * math.sqrt(failed * (tried - failed) / tried + _Z**2 / 4) / (tried + _Z**2)
+        low, high = max(centre - margin, 0), min(centre + margin, 1)
+        return cls(failed=failed, tried=tried, rate=round(failed / tried, 3), low=round(low, 3), high=round(high, 3))
 
     def __str__(self) -> str:
         return (

@@ -6,11 +6,14 @@ from typing import Literal
 from xml.etree import ElementTree
 
 from roofline_mcp.catalog.location import render_page
+from roofline_mcp.json_values import Json
 from roofline_mcp.recording.judgement import Check
 from roofline_mcp.recording.report import FORMAT_VERSION, Report
 from roofline_mcp.recording.stored_turn import StoredTurn
 from roofline_mcp.text import printable, shorten
+from roofline_mcp.wire.reply import Reply
 
+_SHOWN_AT_EACH_END = 2000
 # Whatever can be markup or start a link within a line. An underscore inside a word cannot.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&#!$@]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.|:(?=//)")
 
@@ -22,8 +25,29 @@ def render_report(report: Report, form: Literal["json", "markdown", "junit"]) ->
 
 
 def _as_markdown(report: Report) -> str:
+    if report.depth == "session":
+        helpers = {"fenced": _fenced, "as_json": _as_json, "joined": _joined, "ends_of": _ends_of}
+        return render_page("session_report", _inline, report=report, **helpers)
     failures = [turn for check in report.checks for turn in _failures(report, check)]
     return render_page("report", _inline, report=report, failures=failures, fenced=_fenced, shorten=shorten)
+
+
+def _joined(reply: Reply) -> Json:
+    calls = [{"name": call.name, "arguments": _ends_of(call.arguments), "id": call.id} for call in reply.calls]
+    texts = {"reasoning": _ends_of(reply.reasoning), "content": _ends_of(reply.content), "error": reply.error}
+    counts = {"prompt_tokens": reply.prompt_tokens, "output_tokens": reply.output_tokens}
+    return {name: value for name, value in (texts | {"calls": calls, "finish": reply.finish} | counts).items() if value}
+
+
+def _as_json(value: Json) -> str:
+    return json.dumps(value, indent=1, ensure_ascii=False)
+
+
+def _ends_of(text: str) -> str:
+    """A stream most often goes wrong at its end."""
+    if len(text) <= 2 * _SHOWN_AT_EACH_END:
+        return text
+    return f"{text[:_SHOWN_AT_EACH_END]}\n[…]\n{text[-_SHOWN_AT_EACH_END:]}"
 
 
 def _as_junit(report: Report) -> str:

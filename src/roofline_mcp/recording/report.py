@@ -56,6 +56,16 @@ class Report(BaseModel, defer_build=True):
     direct_stack: Stack | None = None
     probes: list[Probe] = []
     rounds: int = 1
+    # Only a session's, whose `depth` is `session`: the engine's parser flags, and what it holds of the user's text.
+    parser_flags: list[str] = []
+    your_text: list[str] = []
+
+    def without_user_text(self) -> "Report":
+        """A session's report with only its short quotations. A smoke test's holds nothing of the user's."""
+        if self.depth != "session":
+            return self
+        observations = [replace(seen, text="") for seen in self.observations]
+        return self.model_copy(update={"exchanges": [], "observations": observations, "your_text": []})
 
     def recording(self) -> Recording | None:
         """None for a report that has too little to be judged again."""

@@ -3,15 +3,16 @@
 import functools
 import json
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 
 from pydantic import BaseModel
 
+from roofline_mcp.catalog.clients import Shape
 from roofline_mcp.json_values import Json, map_strings
 from roofline_mcp.recording.judgement import Judgement
-from roofline_mcp.recording.recording import Recording
+from roofline_mcp.recording.recording import Recording, Stack
 from roofline_mcp.recording.turn import Expected, Lookup, Probe, Sample, Turn
 from roofline_mcp.text import REDACTION_MARGIN, redact
 from roofline_mcp.vocabulary import TurnSource
@@ -72,39 +73,44 @@ def store_turns(recording: Recording, judgement: Judgement, longest: int, *, is_
     """The fields of a `StoredTurn` for each turn, with no text that came back much longer than `longest`."""
     # The requests repeat the same few strings.
     clean = functools.cache(redact)
-    clip = functools.cache(partial(_clipped, limit=longest))
     for turn in recording.turns:
-        assert turn.exchange
-        url, request = f"{recording.stack.url}{turn.exchange.path}", map_strings(turn.request.body, clean)
-        issues = [redact(remark) for remark in judgement.remarks.get(turn, ())]
-        yield {
-            "check": turn.probe.name,
-            "url": url,
-            "streamed": turn.request.streamed,
-            "failed": turn in judgement.failed,
-            "issues": issues,
-            "request": request,
-            "status": turn.reply.status,
-            "ending": turn.reply.ending,
-            "elapsed_s": round(turn.exchange.elapsed_s, 3),
-            "output_tokens": turn.reply.output_tokens,
-            "body": clip(turn.exchange.text),
-            "raw_output": turn.raw_output and clip(turn.raw_output),
-            "curl": _curl(turn, url, request, uses_key=recording.stack.uses_key) if issues else None,
-            "source": turn.source,
-            "is_direct": is_direct,
-            "reply": map_strings(asdict(replace(turn.reply, defects=())), clip),
-            "defects": [defect.name for defect in turn.reply.defects],
-            "sample": map_strings(asdict(turn.sample), clean),
-            # Whether a part is in it is judged again, so it is kept whole.
-            "prompt": turn.prompt and clean(turn.prompt),
-            "lookups": map_strings([asdict(lookup) for lookup in turn.lookups], clean),
-            "passing_error": turn.passing_error and clip(turn.passing_error),
-        }
+        fields = store_turn(turn, turn.probe.name, recording.stack, judgement.remarks.get(turn, ()), longest, clean)
+        yield fields | {"failed": turn in judgement.failed, "is_direct": is_direct}
 
 
-def _clipped(text: str, limit: int) -> str:
-    kept = redact(text[: limit + REDACTION_MARGIN])
+def store_turn(
+    turn: Turn, check: str, stack: Stack, remarks: Sequence[str], longest: int, clean: Callable[[str], str] = redact
+) -> Json:
+    """The same for one turn, less whether it failed."""
+    assert turn.exchange
+    clip = partial(_clipped, limit=longest, clean=clean)
+    url, request = f"{stack.url}{turn.exchange.path}", map_strings(turn.request.body, clean)
+    return {
+        "check": check,
+        "url": url,
+        "streamed": turn.request.streamed,
+        "issues": [redact(remark) for remark in remarks],
+        "request": request,
+        "status": turn.reply.status,
+        "ending": turn.reply.ending,
+        "elapsed_s": round(turn.exchange.elapsed_s, 3),
+        "output_tokens": turn.reply.output_tokens,
+        "body": clip(turn.exchange.text),
+        "raw_output": turn.raw_output and clip(turn.raw_output),
+        "curl": _curl(turn, url, request, uses_key=stack.uses_key) if remarks else None,
+        "source": turn.source,
+        "reply": map_strings(asdict(replace(turn.reply, defects=())), clip),
+        "defects": [defect.name for defect in turn.reply.defects],
+        "sample": map_strings(asdict(turn.sample), clean) if turn.expected else None,
+        # Whether a part is in it is judged again, so it is kept whole.
+        "prompt": turn.prompt and clean(turn.prompt),
+        "lookups": map_strings([asdict(lookup) for lookup in turn.lookups], clean),
+        "passing_error": turn.passing_error and clip(turn.passing_error),
+    }
+
+
+def _clipped(text: str, limit: int, clean: Callable[[str], str]) -> str:
+    kept = clean(text[: limit + REDACTION_MARGIN])
     return kept if len(text) <= limit else f"{kept[:limit]}\n[cut here; {len(text):,} characters in all]"
 
 
@@ -115,7 +121,8 @@ def _curl(turn: Turn, url: str, request: Json, *, uses_key: bool) -> str:
     if turn.reply.ending in ("stalled", "timed_out", "too_large"):
         words += ["--max-time", f"{turn.exchange.elapsed_s + 1:.0f}"]
     words.append(url)
-    for name, value in {"content-type": "application/json", **turn.probe.shape.all_headers}.items():
+    shape = turn.probe.shape if turn.expected else Shape(turn.request.api)
+    for name, value in {"content-type": "application/json", **shape.all_headers}.items():
         words += ["-H", f"{name}: {value}"]
     key = ' -H "authorization: Bearer $INFER_API_KEY"' if uses_key else ""
     return f"{shlex.join(words)}{key} --data-binary {shlex.quote(json.dumps(request))}"

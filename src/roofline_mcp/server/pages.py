@@ -49,7 +49,7 @@ def _page(store: Store, topic: str, name: str) -> str:
         from roofline_mcp.recording.render import render_report
         from roofline_mcp.recording.report import load_report
 
-        return render_report(load_report(store, name), "json")
+        return render_report(load_report(store, name).without_user_text(), "json")
     path = f"{topic}/{name}" if name else topic
     if path not in _PAGES:
         siblings = [page.partition("/")[2] for page in _PAGES if page.startswith(f"{topic}/")]

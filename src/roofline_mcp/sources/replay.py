@@ -38,26 +38,39 @@ async def replay(pasted: Request, connection: Connection) -> tuple[Recording, st
     Raises:
         Unreachable: no connection could be made.
     """
-    server, request = connection.server, make_inert(pasted.body)
-    note = " Media, hosted tools and unknown fields were left out." if request != pasted.body else ""
-    if server.facts.model:
-        request["model"] = server.facts.model
-    send = partial(_send, server, pasted.api)
-    first = await _send_to_judge(server, pasted.api, request)
+    server = connection.server
+    request, note = prepare(pasted, server)
+    first = await send_to_judge(server, pasted.api, request)
     if first.reply.status < 400:
-        other = {name: value for name, value in request.items() if name != "stream_options"}
-        second = await _send_to_judge(server, pasted.api, {**other, "stream": not pasted.streamed})
+        second = await send_to_judge(server, pasted.api, in_mode(request, streamed=not pasted.streamed))
         return Recording(connection.stack, [first, second]), f"Replayed the request whole and streamed.{note}"
-    error = first.reply.error or ""
-    done = f"Replayed the request, and it was refused.{note}"
-    known = {sighting.signature.rule.leading_cause for sighting in find_signatures(error)}
-    if known & _LASTING_CAUSES or first.reply.status in _LASTING_STATUSES:
-        return Recording(connection.stack, [first]), done
-    smallest, sent = await shrink(first, send)
-    done += (
-        f" Narrowed it down in {sent} requests{', which is all that it may take' if sent == REQUEST_BUDGET else ''}."
-    )
-    return Recording(connection.stack, [smallest]), done
+    smallest, narrowed = await narrow_refusal(first, server)
+    return Recording(
+        connection.stack, [smallest or first]
+    ), f"Replayed the request, and it was refused.{note}{narrowed}"
+
+
+def prepare(request: Request, server: Server) -> tuple[Json, str]:
+    """The body to send to this server, and a sentence on what it lacks, if anything."""
+    body = make_inert(request.body)
+    note = " Media, hosted tools and unknown fields were left out." if body != request.body else ""
+    return body | ({"model": server.facts.model} if server.facts.model else {}), note
+
+
+def in_mode(request: Json, *, streamed: bool) -> Json:
+    if bool(request.get("stream")) == streamed:
+        return request
+    return {name: value for name, value in request.items() if name != "stream_options"} | {"stream": streamed}
+
+
+async def narrow_refusal(refused: Turn, server: Server) -> tuple[Turn | None, str]:
+    """The smallest turn that is refused alike, and a sentence on that. None where no smaller one could differ."""
+    known = {sighting.signature.rule.leading_cause for sighting in find_signatures(refused.reply.error or "")}
+    if known & _LASTING_CAUSES or refused.reply.status in _LASTING_STATUSES:
+        return None, ""
+    smallest, sent = await shrink(refused, partial(_send, server, refused.request.api))
+    ran_out = ", which is all that it may take" if sent == REQUEST_BUDGET else ""
+    return smallest, f" Narrowed it down in {sent} requests{ran_out}."
 
 
 def make_inert(request: Json) -> Json:
@@ -90,17 +103,17 @@ def _without_media(value: Any) -> Any:
     }
 
 
-async def _send_to_judge(server: Server, api: Api, request: Json) -> Turn:
+async def send_to_judge(server: Server, api: Api, request: Json, limits: Limits = _LIMITS) -> Turn:
     """Send it with a limit and the fields that give the raw output. If it is refused so, send it as it is."""
     traced = server.raw_output_fields(streamed=bool(request.get("stream"))) if api == "chat" else {}
     limited = request if request.keys() & set(LIMIT_FIELDS) else with_limit(request, _TOKENS_IF_UNSET)
-    turn = await _send(server, api, limited | traced)
+    turn = await _send(server, api, limited | traced, limits)
     if turn.reply.status >= 400 and limited | traced != request:
-        return await _send(server, api, request)
+        return await _send(server, api, request, limits)
     if traced and turn.exchange and turn.exchange.ok:
         turn.raw_output = await server.raw_output(turn.exchange)
     return turn
 
 
-async def _send(server: Server, api: Api, request: Json) -> Turn:
-    return Turn.of("replay", await server.http.exchange("POST", ROUTES[api], request, limits=_LIMITS))
+async def _send(server: Server, api: Api, request: Json, limits: Limits = _LIMITS) -> Turn:
+    return Turn.of("replay", await server.http.exchange("POST", ROUTES[api], request, limits=limits))

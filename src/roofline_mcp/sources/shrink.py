@@ -1,9 +1,10 @@
-"""Cutting a refused request down to the limit, message, role, field or schema keyword that it is refused for."""
+"""Cutting a request down to the limit, message, role, field or keyword that it is refused or answered wrongly for."""
 
 import copy
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import anyio
@@ -11,6 +12,7 @@ import anyio
 from roofline_mcp.checks.refusals import ESSENTIAL_FIELDS, PLAIN_CONVERSATION, TOOL_FRAME, conversation_field
 from roofline_mcp.json_values import Json, JsonPath, at, children, list_at
 from roofline_mcp.recording.turn import RefusedFor, Turn
+from roofline_mcp.text import shorten
 from roofline_mcp.wire.reply import Reply
 from roofline_mcp.wire.request import LIMIT_FIELDS
 
@@ -24,6 +26,7 @@ _SHORT_CONVERSATION, _SHORT_TEXT = 2000, 40
 _FILLER = "a1 "
 
 Send = Callable[[Json], Awaitable[Turn]]
+IsAlike = Callable[[Turn], bool]
 
 
 async def shrink(refused: Turn, send: Send, budget: int = REQUEST_BUDGET) -> tuple[Turn, int]:
@@ -31,9 +34,17 @@ async def shrink(refused: Turn, send: Send, budget: int = REQUEST_BUDGET) -> tup
 
     Its `refused_for` is None where the refusal does not come again, or time ran out before anything was shown.
     """
-    search = _Search(refused, send, budget, anyio.current_time() + _TIME_LIMIT_S)
-    refused_for = await search.run()
+    gist, deadline = _gist(refused.reply), anyio.current_time() + _TIME_LIMIT_S
+    search = _Search(refused, send, lambda turn: _gist(turn.reply) == gist, budget, deadline)
+    refused_for = await search.follow_refusal()
     return replace(search.smallest, refused_for=refused_for), budget - search.left
+
+
+async def shrink_wrong_reply(wrong: Turn, send: Send, is_alike: IsAlike, deadline: float) -> tuple[Turn, int]:
+    """The smallest turn whose reply is wrong in the same way, and the number of requests that it took."""
+    search = _Search(wrong, send, is_alike, REQUEST_BUDGET, min(deadline, anyio.current_time() + _TIME_LIMIT_S))
+    await search.follow_wrong_reply()
+    return search.smallest, REQUEST_BUDGET - search.left
 
 
 def with_limit(request: Json, tokens: int) -> Json:
@@ -45,6 +56,7 @@ def with_limit(request: Json, tokens: int) -> Json:
 class _Search:
     smallest: Turn
     send: Send
+    is_alike: IsAlike
     left: int
     deadline: float
     # Whether the last candidate got an answer.
@@ -58,7 +70,7 @@ class _Search:
     def can_go_on(self) -> bool:
         return self.left > 0 and anyio.current_time() < self.deadline
 
-    async def run(self) -> RefusedFor | None:
+    async def follow_refusal(self) -> RefusedFor | None:
         if not await self.attempt(with_limit(self.request, _LOW_LIMIT)):
             hangs_on_the_limit = self.was_served
             if not await self.attempt(self.request):
@@ -77,15 +89,44 @@ class _Search:
             await self.prune(("tools",))
         return "what_is_left"
 
+    async def follow_wrong_reply(self) -> None:
+        """A model needs a question and a tool to go wrong on, so one of each always stays."""
+        name = conversation_field(self.request)
+        await self.remove((), [name for name in ("system", "instructions") if name in self.request])
+        if len(items := list_at(self.request, name)) > 1:
+            # What sets a turn apart is most often its end, which is also quick for the server to read.
+            await self.keep_the_end(name, items)
+            await self.remove((name,), range(len(list_at(self.request, name))), may_empty=False)
+        await self.remove(("tools",), range(len(list_at(self.request, "tools"))), may_empty=False)
+        for length in (_SHORT_TEXT, _SHORT_CONVERSATION):
+            short = _reworded(self.request.get(name), partial(shorten, limit=length))
+            if short == self.request.get(name) or await self.attempt({**self.request, name: short}):
+                break
+
+    async def keep_the_end(self, name: str, items: list[Any]) -> None:
+        """Try the user's last message with ever more of the steps that followed it."""
+        questions = [at for at, item in enumerate(items) if _is_a_question(item)]
+        if not questions:
+            return
+        question, steps = items[questions[-1]], items[questions[-1] + 1 :]
+        starts = [
+            at for at, item in enumerate(steps) if _is_the_models(item) and not (at and _is_the_models(steps[at - 1]))
+        ]
+        for start in dict.fromkeys([len(steps), *starts[-1:], *starts[-4:][:1], 0]):
+            if 1 + len(steps) - start < len(items) and await self.attempt(
+                {**self.request, name: [question, *steps[start:]]}
+            ):
+                return
+
     async def attempt(self, candidate: Json) -> bool:
-        """Whether the candidate is refused in the same way. If so, the search goes on from it."""
+        """Whether the candidate fails in the same way. If so, the search goes on from it."""
         self.was_served = False
         if not self.can_go_on:
             return False
         self.left -= 1
         turn = await self.send(candidate)
         self.was_served = turn.reply.error is None
-        if is_alike := _gist(turn.reply) == _gist(self.smallest.reply):
+        if is_alike := self.is_alike(turn):
             self.smallest = turn
         return is_alike
 
@@ -118,6 +159,16 @@ class _Search:
             await self.remove(path, [key for key in node if key not in TOOL_FRAME or path[-1] == "properties"])
         for key, _ in children(at(self.request, *path)):
             await self.prune((*path, key))
+
+
+def _is_a_question(item: Any) -> bool:
+    return at(item, "role") == "user" and not any(
+        at(part, "type") == "tool_result" for part in list_at(item, "content")
+    )
+
+
+def _is_the_models(item: Any) -> bool:
+    return at(item, "role") == "assistant" or at(item, "type") in ("function_call", "custom_tool_call", "reasoning")
 
 
 def _without(node: Any, path: JsonPath, keys: Sequence[Any]) -> Any:

@@ -14,7 +14,7 @@ from roofline_mcp.wire.request import Message
 Relation = Literal["start", "next", "retry"]
 _INSTRUCTIONS = ("system", "developer")
 # These bound the memory of a tap that runs for days.
-_MOST_CONVERSATIONS, _TURNS_OF_EACH = 32, 4
+MOST_CONVERSATIONS, _TURNS_OF_EACH = 32, 4
 # A history that keeps less than this share of its messages was compacted.
 _LEAST_KEPT = 0.7
 _START_OF_A_TEXT = 200
@@ -70,7 +70,7 @@ class Linker:
     def _remember(self, key: int | str, known: _Known) -> None:
         self._recent[key] = self._recent.pop(key, deque(maxlen=_TURNS_OF_EACH))
         self._recent[key].append(known)
-        if len(self._recent) > _MOST_CONVERSATIONS:
+        if len(self._recent) > MOST_CONVERSATIONS:
             # A burst of side requests must not push out the main line.
             lone = (name for name, turns in self._recent.items() if len(turns) == 1 and name != key)
             del self._recent[next(lone, next(iter(self._recent)))]

@@ -9,6 +9,7 @@ from collections.abc import Sequence, Set
 from dataclasses import replace
 from itertools import pairwise
 
+from roofline_mcp.catalog.causes import causes
 from roofline_mcp.catalog.location import RESOURCES
 from roofline_mcp.catalog.phrases import stems
 from roofline_mcp.catalog.rules import ruled_out_by
@@ -85,14 +86,15 @@ def read_terms(text: str) -> frozenset[str]:
 
 
 def resemblance(features: Set[str]) -> dict[str, float]:
-    """By cause: in the points of the rules. 0 is no more than chance."""
+    """By cause: in the points of the rules. 0 is no more than chance, and what a cause with no examples gets."""
     names, weights = _model()
     known = [weights[feature] for feature in features if feature in weights]
     sums = [0] * len(names)
     for pair in " ".join(known).split():
         column, weight = pair.split(":")
         sums[int(column)] += int(weight)
-    return {name: total * WEIGHT_UNIT * share(features) for name, total in zip(names, sums, strict=True)}
+    learned = {name: total * WEIGHT_UNIT * share(features) for name, total in zip(names, sums, strict=True)}
+    return dict.fromkeys(causes(), 0.0) | learned
 
 
 def share(features: Set[str]) -> float:

@@ -1,0 +1,71 @@
+"""The first and the last sentence of a session's diagnosis."""
+
+from collections.abc import Sequence
+
+from roofline_mcp.checks.session.judge import SessionJudgement
+from roofline_mcp.doors import Door
+from roofline_mcp.recording.judgement import HOW_SURE, Finding, Judgement
+from roofline_mcp.recording.recording import Origin
+
+_TAP = "`roofline-mcp tap URL -- CLIENT`"
+
+
+def summarize(judged: SessionJudgement, evidence: Judgement, findings: Sequence[Finding]) -> str:
+    count = len(judged.rows)
+    turns = f"{count:,} turn{'' if count == 1 else 's'}"
+    if judged.verdict == "inconclusive":
+        return f"The session has {turns}, and no whole reply to judge."
+    if judged.episodes:
+        number = judged.episodes[0].number
+        sentences = [f"Turn {number:,} of {count:,} is the first that went wrong: {judged.rows[number - 1].mark}."]
+    else:
+        sentences = [f"Nothing went wrong in {turns}{'' if judged.has_sound_call else ', but no call was made'}."]
+    if evidence.verdict == "fail" and findings:
+        first = findings[0]
+        named = f"{HOW_SURE[first.confidence]} `{first.cause}`."
+        sentences.append("There is too little evidence to name a cause." if first.cause == "unknown" else named)
+    if evidence.failure_rate:
+        sentences.append(f"Sent again, {evidence.failure_rate} failed.")
+    if missed := next((finding for finding in findings if finding.cause == "prompt_cache_missed"), None):
+        sentences.append(
+            f"The prompt cache is missed from turn {judged.cache.first_break_turn} on ({missed.layer} layer)."
+        )
+    return " ".join(sentences)
+
+
+def next_step(
+    judged: SessionJudgement,
+    findings: Sequence[Finding],
+    origin: Origin,
+    door: Door,
+    *,
+    was_tried: bool,
+    is_gone: bool,
+) -> str:
+    if not findings:
+        return door.say(_with_no_finding(judged, origin, was_tried=was_tried))
+    if is_gone:
+        return "The server now gets that turn right, so it may have been mended since. Start a new session."
+    first = findings[0]
+    poisoner = next((episode.poisoned_by for episode in judged.episodes if episode.poisoned_by), None)
+    rewind = f"Rewind the conversation to before turn {poisoner}, or start a new one. " if poisoner else ""
+    if first.confidence == "high" or (first.confidence == "medium" and was_tried):
+        return f"{rewind}{first.fix}"
+    if not judged.episodes:
+        return first.next_check
+    if not was_tried:
+        again = "{Call:diagnose_session} with {option:url}, to try that turn on the server before any change."
+        return f"{rewind}{door.say(again)}"
+    if origin.kind == "transcript":
+        return f"{rewind}Change nothing yet. Record the fault with {_TAP}, which shows what the server really sent."
+    return f"{rewind}Change nothing yet. {first.question or first.next_check}"
+
+
+def _with_no_finding(judged: SessionJudgement, origin: Origin, *, was_tried: bool) -> str:
+    if judged.verdict == "inconclusive":
+        return f"Name another session as {{option:session}}, or record one with {_TAP}."
+    if judged.offers_tools and not judged.has_sound_call and not was_tried:
+        return "If the model should have made a call, {call:diagnose_backend}."
+    if origin.kind == "transcript":
+        return f"If the agent still misbehaves, record it with {_TAP}: a transcript does not hold what the server sent."
+    return "Nothing needs changing."
