@@ -168,12 +168,14 @@ class Remedy:
 class CacheTraits:
     """How its prompt cache is counted, turned off and mended. The defaults are for an engine that is not known."""
 
-    # A count of 0 cached tokens is a count on every API, and never a placeholder.
+    # On every API it counts cached tokens one by one, not in blocks, and a 0 is never a placeholder.
     counts_truly: bool = False
     # What makes it report cached tokens.
     count_flag: str | None = None
     # It leaves the header that starts Claude Code's system text out of the prompt.
     skips_header: bool = False
+    # On Anthropic Messages, a later system message that the template refuses or drops goes to the top.
+    moves_late_system: bool = False
     off_flags: Sequence[str] = ()
     # By the kind of break.
     remedies: Mapping[str, Remedy] = field(default_factory=dict)

@@ -13,6 +13,7 @@ from roofline_mcp.recording.recording import Stack
 from roofline_mcp.text import bare_name
 
 _CAUSE = "prompt_cache_missed"
+_FEWEST_TURNS, _FEWEST_TOKENS = 2, 200
 _HOW_IT_IS_KNOWN = {
     "counts": "This is inferred from the server's counts of cached tokens: no prompt was rendered.",
     "waits": "The server gives no count of cached tokens, but the wait for each reply grows with the whole prompt.",
@@ -21,9 +22,9 @@ _ONLY_COUNTS = "A transcript holds only counts, so a change by the client cannot
 
 
 def cache_finding(cache: Cache, stack: Stack, door: Door) -> Finding | None:
-    """None unless the prefix broke again and again."""
+    """None unless the prefix broke more than once, and that cost something."""
     cause = cache.cause
-    if cause is None or cause.turns < 2:
+    if cause is None or cause.turns < _FEWEST_TURNS or cache.lost_tokens < _FEWEST_TOKENS:
         return None
     remedy = _remedy(cache, cause, stack)
     return Finding(
@@ -73,8 +74,11 @@ def _template_remedy(cause: BreakCause, stack: Stack) -> Remedy:
         setting = json.dumps({switch: known.switches[switch]})
         if "chat_template_kwargs" not in options:
             return Remedy(known.fixes["switch_field"].format(switch=setting))
-        flags = [options["chat_template_kwargs"].flag, setting]
-        return Remedy(known.fixes["switch_flag"].format(flags=shlex.join(flags)), flags)
+        flag = options["chat_template_kwargs"].flag
+        # A second such flag would undo the first.
+        if stack.command and flag in stack.command.flags:
+            return Remedy(known.fixes["switch_added"].format(switch=setting.strip("{}"), flag=flag))
+        return Remedy(known.fixes["switch_flag"].format(flags=shlex.join([flag, setting])), [flag, setting])
     how = known.fixes["template_flag"].format(flag=options["chat_template"].flag) if "chat_template" in options else ""
     return Remedy(f"{known.fixes[cause.kind]} {how}".strip())
 

@@ -20,6 +20,8 @@ class PromptChange:
     # The place where they part in each, briefly and redacted.
     was: str = ""
     became: str = ""
+    # They part where a system message that the client added at the end was put.
+    moves_system: bool = False
     # The template's own switch with which the server rendered the two so that one extends the other.
     mended_by: str | None = None
 
@@ -32,8 +34,8 @@ class PromptChange:
         around = slice(max(shared - REDACTION_MARGIN, 0), shared + REDACTION_MARGIN)
         was, became = redact(earlier[around]), redact(later[around])
         start = max(common_start(was, became) - _QUOTED_BEFORE, 0)
-        quoted = (excerpt(text[start : start + _QUOTED], _QUOTED) for text in (was, became))
-        return cls(len(earlier), len(later), shared, *quoted)
+        was, became = (excerpt(text[start : start + _QUOTED], _QUOTED) for text in (was, became))
+        return cls(len(earlier), len(later), shared, was, became)
 
 
 def common_start(one: str, other: str) -> int:

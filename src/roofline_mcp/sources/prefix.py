@@ -20,6 +20,7 @@ from roofline_mcp.wire.request import Request
 
 MOST_PAIRS = 8
 _TIME_LIMIT_S = 15
+_START_OF_A_TEXT = 100
 
 
 async def compare_prompts(recording: Recording, server: Server) -> dict[int, PromptChange]:
@@ -46,8 +47,8 @@ async def compare_prompts(recording: Recording, server: Server) -> dict[int, Pro
 def _worth_rendering(reuses: list[Reuse]) -> list[Reuse]:
     """The first turns in doubt, which date a break, and later ones, which show whether it lasts."""
     in_doubt = [reuse for reuse in reuses if reuse.sent and (reuse.is_break or not reuse.is_counted)]
-    # Many templates rewrite the past only when the user speaks again.
-    after_user = [reuse for reuse in in_doubt if "user" in reuse.added_roles]
+    # Many templates rewrite the past only when the user speaks again, or for a later system message.
+    after_user = [reuse for reuse in in_doubt if reuse.added_roles - {"tool"}]
     costliest = sorted((reuse for reuse in in_doubt if reuse.is_break), key=lambda reuse: -reuse.lost_tokens)
     wanted = (*in_doubt[:3], *after_user[:2], *costliest[:1], *after_user[-1:], *in_doubt[-1:], *in_doubt)
     return list({reuse.number: reuse for reuse in wanted}.values())[:MOST_PAIRS]
@@ -65,18 +66,35 @@ async def _switch(reuse: Reuse, recording: Recording, server: Server) -> str | N
 
 
 async def _compare(reuse: Reuse, recording: Recording, server: Server, switch: Json) -> PromptChange | None:
+    request = recording.turns[reuse.number - 1].request
     earlier = await _render(recording.turns[reuse.earlier_number - 1].request, server, switch)
-    later = earlier and await _render(recording.turns[reuse.number - 1].request, server, switch)
-    return PromptChange.between(earlier, later) if earlier and later else None
+    later = earlier and await _render(request, server, switch)
+    if not (earlier and later):
+        return None
+    change = PromptChange.between(earlier, later)
+    added = _last_late_system(request) if "system" in reuse.added_roles else ""
+    at_the_change = later[max(change.shared - _START_OF_A_TEXT, 0) : change.shared + 2 * _START_OF_A_TEXT]
+    return replace(change, moves_system=bool(added) and added in at_the_change)
 
 
 async def _render(request: Request, server: Server, switch: Json) -> str | None:
-    body = make_inert(request.body)
-    if header_of(request) and cache_traits(server.facts.engine).skips_header:
-        body["system"] = as_dicts(body["system"])[1:] or body["system"]
-    chat = as_chat(Request(request.api, body))
+    """The prompt, after what the engine is known to do to a request on its way to the template."""
+    traits, body = cache_traits(server.facts.engine), make_inert(request.body)
+    if header_of(request) and traits.skips_header:
+        body["system"] = as_dicts(body["system"])[1:]
     if switch:
-        chat["chat_template_kwargs"] = as_dict(chat.get("chat_template_kwargs")) | switch
-    # A server that loads models on demand must not be made to load another.
-    model = server.facts.listed_name(request.model or "") or server.facts.model
-    return await server.rendered_prompt(chat | {"model": model} if model else chat)
+        body["chat_template_kwargs"] = as_dict(body.get("chat_template_kwargs")) | switch
+    # A proxy may have known the model by another name.
+    body["model"] = server.facts.listed_name(request.model or "") or server.facts.model
+    inert = Request(request.api, body)
+    prompt = await server.rendered_prompt(as_chat(inert))
+    late = _last_late_system(inert)
+    if late and request.api == "messages" and traits.moves_late_system and late not in (prompt or ""):
+        return await server.rendered_prompt(as_chat(inert, system_first=True))
+    return prompt
+
+
+def _last_late_system(request: Request) -> str:
+    """The start of the last system message that does not open the request."""
+    texts = (message.text.strip() for message in reversed(request.messages[1:]) if message.role == "system")
+    return next(texts, "")[:_START_OF_A_TEXT]

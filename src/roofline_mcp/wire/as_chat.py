@@ -6,12 +6,12 @@ from roofline_mcp.wire.request import Message, Request
 _CARRIED_OVER = ("model", "chat_template_kwargs")
 
 
-def as_chat(request: Request) -> Json:
+def as_chat(request: Request, *, system_first: bool = False) -> Json:
     """Only the conversation and the tools carry over, as near as can be told to how an engine converts them."""
     if request.api == "chat":
         return request.body
     messages: list[Message] = []
-    for message in request.messages:
+    for message in sorted(request.messages, key=lambda message: system_first and message.role != "system"):
         if messages and _belong_together(messages[-1], message, is_opening=len(messages) == 1):
             message = _joined(messages.pop(), message)
         messages.append(message)

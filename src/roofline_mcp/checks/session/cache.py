@@ -51,25 +51,24 @@ def judge_cache(reuses: Sequence[Reuse], stack: Stack) -> Cache:
     """What a session's turns show of its cache. `reuses` are in the order of their turns."""
     reuses = in_context(reuses, stack)
     breaks = _costliest(find_breaks(reuses, stack), len(reuses))
-    measured = reuses
-    if any(found.by == "template" for found in breaks):
-        # The requests alone say nothing of what this template did on the other turns.
-        measured = [reuse for reuse in reuses if reuse.rendered or reuse.is_counted]
-        kept = [(reuse.kept if reuse.rendered else reuse.cached_share, reuse) for reuse in measured]
-    else:
-        kept = [(reuse.kept, reuse) for reuse in measured]
+    # The requests alone say nothing of what a template that rewrites did to a prompt.
+    is_rewritten = any(found.by == "template" for found in breaks)
+    kept = [(reuse.cached_share if is_rewritten and not reuse.rendered else reuse.kept, reuse) for reuse in reuses]
     cache = Cache(reused=_mean(kept), cached=_mean([(reuse.cached_share, reuse) for reuse in reuses]))
     if not breaks:
         return cache
     seconds = [lost for found in breaks if (lost := found.reuse.lost_s) is not None]
+    cause = _cause(breaks)
+    # The same edit may have begun while there was too little behind it to lose.
+    begun = (reuse.number for reuse in reuses if reuse.edit and reuse.edit.kind == cause.kind)
     return Cache(
         reused=cache.reused,
-        first_break_turn=breaks[0].reuse.number,
+        first_break_turn=min(breaks[0].reuse.number, next(begun, breaks[0].reuse.number)),
         broken_by=breaks[0].by,
         cached=cache.cached,
         lost_tokens=sum(found.reuse.lost_tokens for found in breaks),
         lost_s=round(sum(seconds), 1) if seconds else None,
-        cause=_cause(breaks),
+        cause=cause,
     )
 
 

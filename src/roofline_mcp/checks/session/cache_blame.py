@@ -8,7 +8,7 @@ from typing import Literal
 
 from roofline_mcp.catalog.engines import cache_traits
 from roofline_mcp.checks.session.cache_edits import Edit, EditKind
-from roofline_mcp.checks.session.cache_reuse import LAST_FEW_TOKENS, Reuse
+from roofline_mcp.checks.session.cache_reuse import LAST_FEW_TOKENS, Reuse, block_of
 from roofline_mcp.checks.session.cache_waits import read_whole
 from roofline_mcp.recording.recording import Stack
 
@@ -33,23 +33,17 @@ class Break:
 
 def in_context(reuses: Sequence[Reuse], stack: Stack) -> list[Reuse]:
     """The turns that should have hit the cache, corrected by what the whole session and the engine show."""
-    traits = cache_traits(None if stack.proxy else stack.engine)
     has_counted = any(reuse.is_counted for reuse in reuses)
-    # A client writes 0 in its transcript for a count that it did not get.
-    is_zero_true = has_counted or (traits.counts_truly and any(reuse.sent for reuse in reuses))
+    block = block_of({reuse.cached_tokens or 0 for reuse in reuses})
     placed = [
-        replace(
-            reuse,
-            is_counted=is_zero_true and reuse.cached_tokens is not None,
-            sent=(traits.skips_header and reuse.sent_past_header) or reuse.sent,
-        )
+        replace(reuse, block_tokens=min(block, reuse.block_tokens)).as_served_by(stack, has_counted=has_counted)
         for reuse in reuses
         if not reuse.is_excused and reuse.earlier_tokens and reuse.tokens
     ]
     # An edit that the server's rendering never shows, as of thinking that the template leaves out, is none.
-    rendered = [(edit.kind, reuse.is_changed) for reuse in placed if reuse.rendered and (edit := _edit_of(reuse))]
+    rendered = [(reuse.edit.kind, reuse.is_changed) for reuse in placed if reuse.rendered and reuse.edit]
     unseen = {kind for kind, _ in rendered} - {kind for kind, is_changed in rendered if is_changed}
-    return [_unedited(reuse) if (edit := _edit_of(reuse)) and edit.kind in unseen else reuse for reuse in placed]
+    return [_unedited(reuse) if reuse.edit and reuse.edit.kind in unseen else reuse for reuse in placed]
 
 
 def find_breaks(reuses: Sequence[Reuse], stack: Stack) -> list[Break]:
@@ -70,8 +64,7 @@ def find_breaks(reuses: Sequence[Reuse], stack: Stack) -> list[Break]:
 
 
 def _blame(reuse: Reuse, earlier_sizes: list[int]) -> Break:
-    edit = _edit_of(reuse)
-    if edit and reuse.is_changed and _explains_rendering(reuse):
+    if (edit := reuse.edit) and reuse.is_changed and _explains_rendering(reuse):
         return Break(reuse, "client", edit.kind, "prompts" if reuse.rendered else "requests", edit)
     if reuse.setting and (reuse.setting.kind == "not_asked" or reuse.is_changed or not reuse.rendered):
         return Break(reuse, "client", reuse.setting.kind, "requests", reuse.setting)
@@ -101,10 +94,11 @@ def _explains_rendering(reuse: Reuse) -> bool:
 
 def _rewriting(reuse: Reuse) -> BreakKind:
     """A system message that is moved to the top changes the prompt ahead of the whole dialogue."""
-    if not (reuse.sent and reuse.added_roles & {"system", "developer"}):
+    if reuse.rendered:
+        return "late_system" if reuse.rendered.moves_system else "rewritten"
+    if not (reuse.sent and "system" in reuse.added_roles):
         return "rewritten"
-    kept = reuse.kept if reuse.rendered else reuse.cached_share
-    is_early = (kept or 0) * reuse.sent.earlier_length <= reuse.sent.start_length
+    is_early = (reuse.cached_share or 0) * reuse.sent.earlier_length <= reuse.sent.start_length
     return "late_system" if is_early else "rewritten"
 
 
@@ -115,7 +109,8 @@ def _as_rendered(breaks: list[Break]) -> list[Break]:
         return breaks
     by, kind = shown[0].by, shown[0].kind
     return [
-        replace(found, by=by, kind=kind) if found.basis == "counts" and found.by != by else found for found in breaks
+        replace(found, by=by, kind=kind) if found.basis == "counts" and "template" in (by, found.by) else found
+        for found in breaks
     ]
 
 
@@ -127,10 +122,6 @@ def _is_among(tokens: int, sizes: list[int]) -> bool:
 def _is_turned_off(stack: Stack) -> bool:
     flags = stack.command.flags if stack.command and not stack.command_may_be_stale else ()
     return any(flag.replace("_", "-") in cache_traits(stack.engine).off_flags for flag in flags)
-
-
-def _edit_of(reuse: Reuse) -> Edit | None:
-    return reuse.sent.edit if reuse.sent else None
 
 
 def _unedited(reuse: Reuse) -> Reuse:

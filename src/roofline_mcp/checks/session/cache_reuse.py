@@ -1,17 +1,22 @@
 """How much of one turn's prompt could be reused from the turn before, and how much was."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Self
 
+from roofline_mcp.catalog.engines import cache_traits
 from roofline_mcp.checks.session.cache_edits import Edit, Overlap, changed_setting, overlap_of
 from roofline_mcp.checks.session.links import Link
 from roofline_mcp.recording.prompt_change import PromptChange
+from roofline_mcp.recording.recording import Stack
 from roofline_mcp.recording.turn import Turn
 
-_CHARACTERS_IN_A_TOKEN = 4
+# A count of prompt tokens that makes them longer than the second is a placeholder, or of a prompt that was cut.
+_CHARACTERS_IN_A_TOKEN, _MOST_IN_A_TOKEN = 4, 12
 # A prompt ends with the opening of a reply, which the next prompt may write differently.
 LAST_FEW_TOKENS = 32
-# A loss is small when it is under this share of the earlier prompt, and under this many tokens.
+# A loss that only a count shows is small when it is under this share of the earlier prompt, and under this many tokens.
 _SMALL_SHARE, _SMALL_TOKENS = 0.02, 256
 # Engines cache whole blocks. Those of a hybrid model are long.
 _BLOCK_STEP, _LONGEST_BLOCK = 16, 4096
@@ -29,8 +34,9 @@ class Reuse:
     # The size of each prompt, by the server's count or else by its length. 0 where neither is known.
     earlier_tokens: int
     tokens: int
-    # The server's count, and whether it is known to be one: some servers always say 0.
+    # The server's count, whether the reply spells it out, and whether it is true: some servers always say 0.
     cached_tokens: int | None = None
+    says_cached: bool = False
     is_counted: bool = False
     # The size of block that this count and the one before allow.
     block_tokens: int = 0
@@ -47,6 +53,10 @@ class Reuse:
     earlier_wait_s: float | None = None
     # A retry, a refusal, compaction or another model. No hit is expected of it.
     is_excused: bool = False
+
+    @property
+    def edit(self) -> Edit | None:
+        return self.sent.edit if self.sent else None
 
     @property
     def kept(self) -> float | None:
@@ -90,27 +100,35 @@ class Reuse:
 
     @property
     def is_changed(self) -> bool:
-        """Whether the requests or the rendered prompts show a change that matters."""
-        return bool(self.rendered or self.sent) and self._matters(self.changed_tokens)
+        """Whether the requests or the rendered prompts show a change, and the server's count does not deny it."""
+        is_denied = self.is_counted and self.lost_tokens < self.block_tokens
+        return bool(self.rendered or self.sent) and self.changed_tokens > LAST_FEW_TOKENS and not is_denied
 
     @property
     def is_break(self) -> bool:
         if self.is_excused:
             return False
-        return self.is_changed or (self._matters(self.lost_tokens) and self.lost_tokens >= self.block_tokens)
+        small = max(LAST_FEW_TOKENS, min(self.earlier_tokens * _SMALL_SHARE, _SMALL_TOKENS))
+        return self.is_changed or self.lost_tokens > max(small, self.block_tokens)
 
     @property
     def follows_another(self) -> bool:
         """Whether the server got another request between the two."""
         return self.number > self.earlier_number + 1
 
+    def as_served_by(self, stack: Stack, *, has_counted: bool = False) -> Self:
+        """This turn, given what its engine does, and whether the server gave a true count on any other turn."""
+        traits = cache_traits(None if stack.proxy else stack.engine)
+        # A client writes 0 in its transcript for a count that it did not get.
+        is_zero_true = self.is_counted or has_counted or (traits.counts_truly and self.says_cached and bool(self.sent))
+        sent = (traits.skips_header and self.sent_past_header) or self.sent
+        block = 0 if traits.counts_truly else self.block_tokens
+        return replace(self, is_counted=is_zero_true and self.cached_tokens is not None, sent=sent, block_tokens=block)
+
     def _tokens_past(self, share: float | None) -> int:
         return (
             0 if share is None else max(min(self.earlier_tokens, self.tokens) - round(share * self.earlier_tokens), 0)
         )
-
-    def _matters(self, tokens: int) -> bool:
-        return tokens > max(LAST_FEW_TOKENS, min(self.earlier_tokens * _SMALL_SHARE, _SMALL_TOKENS))
 
 
 def reuse_of(link: Link, change: PromptChange | None = None) -> Reuse | None:
@@ -120,9 +138,15 @@ def reuse_of(link: Link, change: PromptChange | None = None) -> Reuse | None:
         return None
     is_seen = not turn.noted and not turn.request.body.get("previous_response_id")
     sent = overlap_of(earlier.request, turn.request) if is_seen else None
-    earlier_tokens, tokens = _sizes(earlier, turn, sent)
-    cached, earlier_cached = turn.reply.cached_tokens, earlier.reply.cached_tokens
-    block = math.gcd(cached, earlier_cached or 0) if cached else 0
+    earlier_count = _count_of(earlier, sent.earlier_length if sent else 0)
+    count = _count_of(turn, sent.length if sent else 0)
+    earlier_tokens, tokens = _sizes(earlier_count, count, sent)
+    # A server that counts the prompt may leave out a count of 0 cached tokens.
+    cached, earlier_cached = (turn.reply.cached_tokens or 0) if count else None, earlier.reply.cached_tokens
+    # A server that times its own reading also counts it.
+    is_timed = turn.reply.reading_s is not None and turn.reply.cached_tokens is not None
+    # A link's news has no system messages.
+    added = turn.request.messages[len(earlier.request.messages) :]
     is_refused = any(each.reply.status != 200 for each in (earlier, turn))
     reuse = Reuse(
         number=link.number,
@@ -131,13 +155,13 @@ def reuse_of(link: Link, change: PromptChange | None = None) -> Reuse | None:
         earlier_tokens=earlier_tokens,
         tokens=tokens,
         cached_tokens=cached,
-        # A server that times its own reading also counts it.
-        is_counted=cached is not None and bool(cached or earlier_cached or turn.reply.reading_s),
-        block_tokens=block if block % _BLOCK_STEP == 0 and block <= _LONGEST_BLOCK else 0,
+        says_cached=turn.reply.cached_tokens is not None,
+        is_counted=cached is not None and bool(cached or earlier_cached or is_timed),
+        block_tokens=block_of([cached, earlier_cached or 0]) if cached and not is_timed else 0,
         sent=sent,
         rendered=change,
         setting=changed_setting(earlier.request, turn.request) if is_seen else None,
-        added_roles=frozenset(message.role for message in link.news),
+        added_roles=frozenset(message.role for message in (*link.news, *added)) - {"assistant"},
         wait_s=_wait_of(turn),
         earlier_wait_s=_wait_of(earlier),
         is_excused=link.relation == "retry"
@@ -150,8 +174,18 @@ def reuse_of(link: Link, change: PromptChange | None = None) -> Reuse | None:
     return reuse
 
 
-def _sizes(earlier: Turn, turn: Turn, sent: Overlap | None) -> tuple[int, int]:
-    earlier_tokens, tokens = earlier.reply.prompt_tokens or 0, turn.reply.prompt_tokens or 0
+def block_of(counts: Iterable[int]) -> int:
+    """The longest block in which a server may have counted these cached tokens. 0 if it counts them one by one."""
+    divisor = math.gcd(*counts)
+    return min(divisor, _LONGEST_BLOCK) if divisor % _BLOCK_STEP == 0 else 0
+
+
+def _count_of(turn: Turn, length: int) -> int:
+    count = turn.reply.prompt_tokens or 0
+    return count if count * _MOST_IN_A_TOKEN >= length else 0
+
+
+def _sizes(earlier_tokens: int, tokens: int, sent: Overlap | None) -> tuple[int, int]:
     if sent is None or (earlier_tokens and tokens):
         return earlier_tokens, tokens
     counted_length = sent.length if tokens else sent.earlier_length
