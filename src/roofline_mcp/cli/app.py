@@ -20,7 +20,7 @@ from roofline_mcp.text import printable, redact_known
 from roofline_mcp.vocabulary import BEST_KNOWN_ENGINES
 
 _TOOL_OF_SUBCOMMAND = {tool.subcommand: tool for tool in TOOLS.values()}
-_OTHER_SUBCOMMANDS = ("approve", "plans", "init", "demo", "call")
+_OTHER_SUBCOMMANDS = ("tap", "approve", "plans", "init", "demo", "call")
 
 
 class _Program(click.Group):
@@ -69,6 +69,10 @@ def _give_up(ctx: click.Context, message: str) -> None:
 def _subcommand(name: str) -> click.Command:
     if name == "demo":
         return click.Command(name, callback=_demo, help="Show the whole loop on a bundled stand-in backend, offline.")
+    if name == "tap":
+        from roofline_mcp.cli.tap import tap_command
+
+        return tap_command()
     if name in ("approve", "plans", "init"):
         from roofline_mcp.cli import restart_commands
 

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -147,10 +148,13 @@ class Settings:
 
 
 def settings_for(client: KnownClient, setup: Setup) -> Settings:
-    """A client's settings, from the module that is named after it."""
-    module = importlib.import_module(f"roofline_mcp.clients.{client.name.replace('-', '_')}")
-    settings: Settings = module.settings(setup)
+    settings: Settings = module_of(client).settings(setup)
     return settings
+
+
+def module_of(client: KnownClient) -> ModuleType:
+    """The module that is named after a client. It has `settings` and `through_tap`."""
+    return importlib.import_module(f"roofline_mcp.clients.{client.name.replace('-', '_')}")
 
 
 def exports(env: Mapping[str, str]) -> str:
@@ -176,11 +180,11 @@ def literal(value: Any) -> str:
 
 def toml_table(name: str | None, values: Mapping[str, Any]) -> str:
     """One table, or with no name the top level. Values that are None are left out."""
-    lines = [f"{key} = {_toml_value(value)}\n" for key, value in values.items() if value is not None]
+    lines = [f"{key} = {toml_value(value)}\n" for key, value in values.items() if value is not None]
     return "".join([f"\n[{name}]\n", *lines] if name else lines)
 
 
-def _toml_value(value: Any) -> str:
+def toml_value(value: Any) -> str:
     if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {_toml_value(item)}" for key, item in value.items()) + " }"
+        return "{ " + ", ".join(f"{key} = {toml_value(item)}" for key, item in value.items()) + " }"
     return literal(value)

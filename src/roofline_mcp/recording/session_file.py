@@ -18,7 +18,6 @@ from roofline_mcp.recording.session_delta import applied, fingerprint, spelling
 from roofline_mcp.recording.session_header import (
     KIND,
     LARGEST_FILE,
-    LOSSES,
     MOST_TURNS,
     Header,
     header_of,
@@ -148,7 +147,7 @@ def _client_of(header: Header) -> str | None:
 
 
 def _gaps(header: Header, missing: int) -> tuple[str, ...]:
-    gaps = [sentence.format(header.lost[loss]) for loss, sentence in LOSSES.items() if header.lost.get(loss)]
+    gaps = header.gaps
     if (unexplained := missing - sum(header.lost.values())) > 0:
         gaps.append(
             f"Turns that are missing because they are still open, or were when the tap was killed: {unexplained}."

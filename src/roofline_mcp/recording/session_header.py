@@ -12,19 +12,17 @@ from roofline_mcp.json_values import count_at, parse_json
 FORMAT_VERSION = 1
 KIND = "roofline-mcp recording"
 LARGEST_FILE = 256_000_000
-# Of one request or one reply, unpacked.
-LARGEST_BODY = 32_000_000
 MOST_TURNS = 20_000
 _LONGEST_HEADER = 32_000
 
-# What can be missing from a recording. Each sentence takes the number of turns.
+# Why a turn can be missing from a recording, each with a clause that says so.
 Loss = Literal["unwritable", "full", "behind", "failed", "unread"]
 LOSSES: dict[Loss, str] = {
-    "unwritable": "Turns that are missing because the file could not be written, as on a full disk: {}.",
-    "full": "Turns that are missing because the recording had reached its largest size: {}.",
-    "behind": "Turns that are missing because they came faster than they could be recorded: {}.",
-    "failed": "Turns that are missing because the recorder failed on them: {}.",
-    "unread": "Turns that are missing because a body was too large, or packed in a way that is not read: {}.",
+    "unwritable": "the file could not be written, as on a full disk",
+    "full": "the recording had reached its largest size",
+    "behind": "they came faster than they could be recorded",
+    "failed": "the recorder failed",
+    "unread": "a body was too large, or packed with neither gzip nor deflate",
 }
 
 
@@ -42,6 +40,14 @@ class Header(BaseModel, defer_build=True):
     has_turns: bool = False
     # How many turns are missing, by a name in `LOSSES`.
     lost: dict[str, int] = {}
+
+    @property
+    def losses(self) -> list[Loss]:
+        return [loss for loss in LOSSES if self.lost.get(loss)]
+
+    @property
+    def gaps(self) -> list[str]:
+        return [f"Turns that are missing because {LOSSES[loss]}: {self.lost[loss]}." for loss in self.losses]
 
     def encoded(self) -> bytes:
         # Not by pydantic, which refuses a folder's name that is not UTF-8.

@@ -19,7 +19,7 @@ from roofline_mcp.recording.recording import Stack
 from roofline_mcp.recording.session_bases import Bases
 from roofline_mcp.recording.session_delta import delta
 from roofline_mcp.recording.session_file import place_in
-from roofline_mcp.recording.session_header import LARGEST_FILE, MOST_TURNS, Header, Loss
+from roofline_mcp.recording.session_header import LARGEST_FILE, MOST_TURNS, Header, Loss, header_of
 from roofline_mcp.recording.session_keys import (
     path_without_keys,
     reply_without_keys,
@@ -127,6 +127,10 @@ class SessionWriter:
 
     def note_loss(self, loss: Loss, turns: int = 1) -> None:
         self._change_header(lost={**self.header.lost, loss: self.header.lost.get(loss, 0) + turns})
+
+    def catch_up(self) -> None:
+        """Take over the header that a forked copy of this writer has left."""
+        self.header = header_of(self.path) or self.header
 
     def close(self) -> None:
         """A recording in the store that has no turn is deleted."""
