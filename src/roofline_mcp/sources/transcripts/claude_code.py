@@ -177,7 +177,7 @@ class _Agent:
         self.give_up()
 
     def give_up(self, answered: TurnDraft | None = None) -> None:
-        if any(turn is not answered for turn in self._waiting):
+        if any(turn is not answered and turn.is_empty for turn in self._waiting):
             self._threads.note_gap(
                 "The transcript does not say what became of some requests, which count as abandoned."
             )

@@ -98,7 +98,7 @@ class _Rollout:
         self._ready_at = 0.0
         self._fruitless: list[float] = []
         self._total: object = None
-        self._has_usage_records = False
+        self._has_usage_records = self._has_failed = False
         self._early_usage: Json = {}
 
     def context(self, payload: Json) -> None:
@@ -124,6 +124,8 @@ class _Rollout:
             self.thread.add_result(item.get("call_id"), _without_heading(output), is_complaint=is_complaint)
             self._get_ready()
         elif kind in ("message", "agent_message"):
+            if text_of_parts(item.get("content")).startswith("<turn_aborted>"):
+                self._interrupt()
             self.thread.add_prompt()
             self._get_ready()
         else:
@@ -140,28 +142,22 @@ class _Rollout:
             self._token_count(as_dict(event.get("info")))
         elif kind == "error":
             self.error(event)
+        elif kind in ("task_started", "user_message"):
+            self._has_failed = False
         elif kind == "turn_aborted":
-            if self._open or self._fruitless:
-                end_early(self._reply(), "abandoned")
+            self._interrupt()
             self._end_task()
         elif kind in ("task_complete", "turn_complete"):
-            news = self.thread.news
-            if event.get("error"):
-                self.error(as_dict(event["error"]))
-            elif self._early_usage or (
-                news and (news[-1].role == "tool" or self._fruitless) and self._is_wordless(event)
-            ):
+            self.error(as_dict(event.get("error")))
+            if self._early_usage or self._lacks_a_reply(event):
                 self._reply()
             self._end_task()
 
-    def _is_wordless(self, event: Json) -> bool:
-        """Whether a reply was empty, which leaves no record where the server gives no usage."""
-        return not (self._has_usage_records or self._total or event.get("last_agent_message") or self._has_failed)
-
-    @property
-    def _has_failed(self) -> bool:
-        last = self.thread.last
-        return bool(last and (last.error or last.ending != "complete") and last.ended_at == self.thread.now)
+    def _lacks_a_reply(self, ending: Json) -> bool:
+        """An empty reply leaves no record where the server gives no usage, but a task cannot end on an input."""
+        news = self.thread.news
+        is_due = bool(news) and (news[-1].role == "tool" or bool(self._fruitless))
+        return is_due and not (self._has_failed or self._has_usage_records or ending.get("last_agent_message"))
 
     def compacted(self, payload: Json) -> None:
         last = self.thread.last
@@ -172,8 +168,9 @@ class _Rollout:
 
     def error(self, error: Json) -> None:
         words, info = as_text(error.get("message")), error.get("codex_error_info")
-        if not words:
+        if not words or self._has_failed:
             return
+        self._has_failed = True
         if cut := _INCOMPLETE.search(words):
             turn = self._last_of_task or self._reply()
             turn.finish = "length" if cut[1] == "max_output_tokens" else cut[1]
@@ -188,7 +185,7 @@ class _Rollout:
             self._get_ready()
 
     def _token_count(self, info: Json) -> None:
-        """One follows each try that got a stream. Older releases have the usage only here, before or after its reply."""
+        """One follows each try that got a stream. Older releases have the usage only here, even before its reply."""
         total, usage = at(info, "total_token_usage", "total_tokens"), as_dict(info.get("last_token_usage"))
         is_new, self._total = total != self._total and not self._has_usage_records, total
         if is_new and usage.get("input_tokens"):
@@ -210,6 +207,11 @@ class _Rollout:
                 self._early_usage, self._uncounted = {}, None
         self._open.ended_at = self.thread.now
         return self._open
+
+    def _interrupt(self) -> None:
+        # With its calls there, a reply was whole and a tool was running.
+        if (self._open and not self._open.calls) or self._fruitless:
+            end_early(self._reply(), "abandoned")
 
     def _get_ready(self) -> None:
         self._open, self._ready_at, self._fruitless = None, self.thread.now, []

@@ -3,6 +3,7 @@
 Each message of the assistant is one request. It holds the results of its own calls.
 """
 
+import itertools
 import re
 from collections.abc import Iterable
 
@@ -13,10 +14,22 @@ from roofline_mcp.sources.transcripts.threads import Thread, Threads, TurnDraft
 
 _EXPORT = re.compile(r'\s*(?:Exporting session: \w+\s*)?\{\s*"info":\s*\{\s*"id":\s*"ses_')
 _FINISH = {"tool-calls": "tool_calls", "content-filter": "content_filter", "unknown": None, "other": None}
-_IRRELEVANT_PARTS = ("step-start", "step-finish", "snapshot", "patch", "file", "agent", "subtask", "retry")
+_PARTS = (
+    "text",
+    "reasoning",
+    "tool",
+    "step-start",
+    "step-finish",
+    "snapshot",
+    "patch",
+    "file",
+    "agent",
+    "subtask",
+    "retry",
+)
 _UNPARSED = re.compile(r"JSON parsing failed: Text: (.*)\.\nError message: [^\n]*\Z", re.DOTALL)
 _ON_THE_SCHEMA = re.compile(r"The \S+ tool was called with invalid arguments")
-_NO_RETRIES = "OpenCode does not write down its retries or its request for a title, so they are not among the turns."
+_NO_RETRIES = "OpenCode does not write down its request for a title, or a try that failed before its stream began."
 
 
 def is_export(head: str) -> bool:
@@ -36,7 +49,8 @@ def read(messages: Iterable[Json], threads: Threads) -> None:
         if info["role"] == "user":
             _read_prompt(parts, thread)
         elif not _is_the_clients_own(parts):
-            threads.skipped += _read_reply(info, parts, thread)
+            threads.skipped += sum(part.get("type") not in _PARTS for part in parts)
+            _read_reply(info, parts, thread)
 
 
 def _is_the_clients_own(parts: list[Json]) -> bool:
@@ -53,23 +67,42 @@ def _read_prompt(parts: list[Json], thread: Thread) -> None:
     thread.add_prompt()
 
 
-def _read_reply(info: Json, parts: list[Json], thread: Thread) -> int:
-    """Returns how many parts are of an unknown kind."""
-    turn, unknown = thread.send(is_side=info.get("summary") is True), 0
-    turn.model, turn.ended_at = text_at(info, "modelID"), seconds_of(at(info, "time", "completed"))
+def _read_reply(info: Json, parts: list[Json], thread: Thread) -> None:
+    """Each stream that began starts a step, so every step but the last is a try that broke off."""
+    starts = [place for place, part in enumerate(parts) if part.get("type") == "step-start"][1:]
+    tries = []
+    for start, end in itertools.pairwise([0, *starts, len(parts)]):
+        step = parts[start:end]
+        turn = thread.send(_first_output_at(step) if start else None, is_side=info.get("summary") is True)
+        turn.model = text_at(info, "modelID")
+        _read_step(step, turn, thread)
+        if end < len(parts) and not any(part.get("type") == "step-finish" for part in step):
+            end_early(turn, "dropped")
+        tries.append(turn)
+    # A message is completed only when its tools have run.
+    turn.ended_at = turn.ended_at or seconds_of(at(info, "time", "completed"))
+    _read_ending(info, turn)
+    if turn.ending == "timed_out":
+        for earlier in tries:
+            end_early(earlier, "timed_out")
+    if turn.is_side and info.get("finish"):
+        thread.compact()
+
+
+def _read_step(parts: list[Json], turn: TurnDraft, thread: Thread) -> None:
     for part in parts:
         kind = part.get("type")
         if kind in ("text", "reasoning"):
             (turn.content if kind == "text" else turn.reasoning).append(as_text(part.get("text")))
         elif kind == "tool":
             _read_call(part, turn, thread)
-        else:
-            unknown += kind not in _IRRELEVANT_PARTS
-    _read_times(parts, turn)
-    _read_ending(info, turn)
-    if turn.is_side and info.get("finish"):
-        thread.compact()
-    return unknown
+            turn.ended_at = seconds_of(at(part, "state", "time", "start"))
+    if (first := _first_output_at(parts)) and first > turn.sent_at:
+        turn.first_output_s = first - turn.sent_at
+
+
+def _first_output_at(parts: list[Json]) -> float | None:
+    return next(filter(None, (seconds_of(at(part, "time", "start")) for part in parts)), None)
 
 
 def _read_call(part: Json, turn: TurnDraft, thread: Thread) -> None:
@@ -81,16 +114,8 @@ def _read_call(part: Json, turn: TurnDraft, thread: Thread) -> None:
         unparsed = _UNPARSED.search(error)
         arguments = unparsed[1] if unparsed else ""
     turn.add_call(name, arguments, part.get("callID"))
-    thread.add_result(part.get("callID"), error or as_text(state.get("output")), is_complaint=is_complaint)
-
-
-def _read_times(parts: list[Json], turn: TurnDraft) -> None:
-    """A message is completed only when its tools have run, so its last call's start is the end of the reply."""
-    started = [seconds_of(at(part, "time", "start")) for part in parts]
-    called = [seconds_of(at(part, "state", "time", "start")) for part in parts]
-    if first := next(filter(None, started), None):
-        turn.first_output_s = max(first - turn.sent_at, 0)
-    turn.ended_at = max(filter(None, called), default=turn.ended_at)
+    if state.get("status") in ("completed", "error"):
+        thread.add_result(part.get("callID"), error or as_text(state.get("output")), is_complaint=is_complaint)
 
 
 def _read_ending(info: Json, turn: TurnDraft) -> None:

@@ -3,6 +3,9 @@
 The session's file has an event for each request, its subagents' too. Only a reply that was kept has a message.
 """
 
+import math
+import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -14,6 +17,9 @@ from roofline_mcp.sources.transcripts.transcript import client_home, dashed, fil
 
 _OPENING_MEMBERS = ["uuid", "parentUuid", "sessionId", "timestamp", "type"]
 _REQUEST_EVENTS = ("qwen-code.api_response", "qwen-code.api_error")
+# In the id of a prompt that the user gave.
+_OF_THE_CHAT = "########"
+_COMPLAINT = re.compile(r'params(?:/\S+)? must |Tool "[^\n]*" not found')
 _NO_CONTENT = "(empty content)"
 _NO_FINISH = "Qwen Code does not write down why a reply ended, and closes broken arguments before it writes them down."
 
@@ -35,8 +41,7 @@ def files_of(folder: Path) -> Iterator[Path]:
 def subagent_files(path: Path) -> list[Path]:
     if path.parent.name != "chats":
         return []
-    found = files_within(path.parent.parent, [f"subagents/{dashed(path.stem)}/agent-*.jsonl"])
-    return list(found)
+    return list(files_within(path.parent.parent, [f"subagents/{dashed(path.stem)}/agent-*.jsonl"]))
 
 
 def read(records: Iterable[Json], threads: Threads) -> None:
@@ -55,16 +60,19 @@ def read(records: Iterable[Json], threads: Threads) -> None:
             chat.assistant(record)
         else:
             chat.input(record)
+    if chat:
+        chat.catch_up(math.inf)
 
 
 class _Chat:
     def __init__(self, threads: Threads, thread: Thread) -> None:
         self._threads, self.thread = threads, thread
-        # A subagent's requests, known from its parent's file, that its own file has not come to yet. Last is next.
-        self._announced = [turn for turn in reversed(thread.turns) if turn.ending == "complete" and not turn.error]
+        # A subagent's requests, known from its parent's file, that its own file has not come to yet.
+        self._announced = deque(thread.turns)
         # The request whose message may come next, and the reply that a subagent's calls belong to.
         self._answered: TurnDraft | None = None
         self._replying: TurnDraft | None = None
+        self._has_events = False
         self._ready_at = 0.0
 
     def system(self, kind: str, payload: Json) -> None:
@@ -73,10 +81,11 @@ class _Chat:
             self._answered = None
             self.thread.compact()
         elif event.get("event.name") in _REQUEST_EVENTS:
+            self._has_events = True
             self._request(event)
 
     def _request(self, event: Json) -> None:
-        """Only its message shows that a reply with text or calls was the agent's own, and no summary or note."""
+        """It counts as a side request, such as for a summary, until its failure or its message shows otherwise."""
         agent = text_at(event, "subagent_id") or text_at(event, "subagent_name")
         thread = self._threads.named(agent) if agent else self.thread
         turn = thread.send(self.thread.now - (seconds_of(event.get("duration_ms")) or 0), is_side=True)
@@ -84,23 +93,22 @@ class _Chat:
         turn.first_output_s = seconds_of(event.get("ttft_ms"))
         turn.count(*map(event.get, ("input_token_count", "output_token_count", "cached_content_token_count")))
         turn.content = [as_text(event.get("response_text"))]
-        is_of_the_chat = "########" in as_text(event.get("prompt_id")) and not agent
-        if event["event.name"] == "qwen-code.api_error":
+        has_failed = event["event.name"] == "qwen-code.api_error"
+        if has_failed:
             fail(turn, as_text(event.get("error_message") or event.get("error")), event.get("status_code"))
-            if is_of_the_chat or agent:
+        elif turn.is_empty and "ttft_ms" in event:
+            # It had calls or thinking, which only its message can show.
+            turn.ending = "abandoned"
+        if not agent and _OF_THE_CHAT in as_text(event.get("prompt_id")):
+            self._answered = None if has_failed else turn
+            if has_failed or (turn.is_empty and turn.ending == "complete"):
                 thread.adopt(turn)
-        elif is_of_the_chat and turn.is_empty and "ttft_ms" not in event:
-            thread.adopt(turn)
-        if not agent and (is_of_the_chat or self._answered is None):
-            self._answered = turn if turn.ending == "complete" and not turn.error else None
 
     def assistant(self, record: Json) -> None:
         usage = as_dict(record.get("usageMetadata"))
         # A subagent's calls have a record each, after that of their reply.
         if not (self._replying and record.get("agentId") and not usage and "agentRound" not in record):
-            self._replying = self._answered or self._announced_turn() or self.thread.send(self._ready_at)
-            self._replying.content, self._answered = [], None
-            self.thread.adopt(self._replying)
+            self._replying = self._next_reply(has_usage=bool(usage))
         turn = self._replying
         turn.model, turn.ended_at = turn.model or text_at(record, "model"), turn.ended_at or self.thread.now
         turn.count(*map(usage.get, ("promptTokenCount", "candidatesTokenCount", "cachedContentTokenCount")))
@@ -110,24 +118,39 @@ class _Chat:
             elif (text := as_text(part.get("text"))) != _NO_CONTENT:
                 (turn.reasoning if part.get("thought") else turn.content).append(text)
 
-    def _announced_turn(self) -> TurnDraft | None:
-        """The last request that ended before this record was written."""
+    def _next_reply(self, *, has_usage: bool) -> TurnDraft:
+        turn, self._answered = self._answered or self.catch_up(self.thread.now), None
+        if turn and turn.ending in ("complete", "abandoned") and not turn.error:
+            turn.content, turn.ending = [], "complete"
+            self.thread.adopt(turn)
+            return turn
+        turn = self.thread.send(self._ready_at)
+        if self._has_events and not has_usage:
+            # What had come when the user interrupted gets a message, but no event.
+            turn.ending = "abandoned"
+        return turn
+
+    def catch_up(self, until: float) -> TurnDraft | None:
+        """The last of a subagent's requests that had ended by then."""
         turn = None
-        while self._announced and (self._announced[-1].ended_at or 0) <= self.thread.now:
-            turn = self._announced.pop()
+        while self._announced and (self._announced[0].ended_at or 0) <= until:
+            turn = self._announced.popleft()
+            self.thread.adopt(turn)
         return turn
 
     def input(self, record: Json) -> None:
         self._ready_at = self.thread.now
         if record["type"] == "user":
             self.thread.add_prompt()
-        kind = at(record, "toolCallResult", "errorType")
         for part in as_dicts(at(record, "message", "parts")):
             if result := as_dict(part.get("functionResponse")):
                 error = as_text(at(result, "response", "error"))
-                # A tool also calls its parameters invalid when it only dislikes a value, such as a path.
-                is_complaint = kind in ("tool_not_registered", "output_truncated") or (
-                    kind == "invalid_tool_params" and error.startswith("params")
-                )
                 text = error or as_text(at(result, "response", "output"))
-                self.thread.add_result(result.get("id"), text, is_complaint=is_complaint)
+                self.thread.add_result(result.get("id"), text, is_complaint=_is_complaint(error, record))
+
+
+def _is_complaint(error: str, record: Json) -> bool:
+    """A tool also calls its parameters invalid when it only dislikes a value. A subagent's record names no kind."""
+    kind = at(record, "toolCallResult", "errorType")
+    is_before_the_tool = kind in ("tool_not_registered", "invalid_tool_params") or (not kind and "agentId" in record)
+    return kind == "output_truncated" or (is_before_the_tool and bool(_COMPLAINT.match(error)))

@@ -65,7 +65,7 @@ def transcripts_of(folder: Path, client: str | None = None) -> list[Transcript]:
     for name, its_format in _FORMATS.items():
         with contextlib.suppress(OSError):
             for path in its_format.files_of(folder) if client in (None, name) else ():
-                found.append(Transcript(path, name, path.stat().st_mtime, str(path)))  # noqa: PERF401
+                found.append(Transcript(path, name, path.stat().st_mtime, str(path)))
     return sorted(found, key=lambda transcript: transcript.modified, reverse=True)
 
 
@@ -173,6 +173,6 @@ def _reading(path: Path) -> Iterator[None]:
 
 def _unknown_format(name: str) -> BadInput:
     return BadInput(
-        f"{name} is of an unknown format: no recording, and no transcript of Claude Code, Codex, Qwen Code or OpenCode.",
+        f"{name} is of an unknown format: no recording, or transcript of Claude Code, Codex, Qwen Code or OpenCode.",
         "Record the session with `roofline-mcp tap URL -- CLIENT`, or give a log to {call:explain_failure}.",
     )
