@@ -100,6 +100,14 @@ def test_an_engines_fix_fits_its_launch_and_its_model(launch, architecture, flag
     assert words in finding.fix
 
 
+@pytest.mark.parametrize(
+    ("model", "flag"),
+    [("Qwen3.5-27B.gguf", "--checkpoint-every-n-tokens"), ("gemma-3-4b", "--swa-full"), ("gemma3/Qwen3-8B.gguf", None)],
+)
+def test_a_name_stands_in_for_an_architecture(model, flag):
+    assert next(iter(finding_of(MISSED, engine="llamacpp", model=model).flags), None) == flag
+
+
 def test_the_next_check_gets_what_is_missing():
     assert "`--url`" in finding_of(STUCK).next_check
     assert "--enable-cache-report" in finding_of(tapped(), rewritten(), engine="sglang").next_check

@@ -10,7 +10,6 @@ from roofline_mcp.checks.session.cache import BreakCause, Cache
 from roofline_mcp.doors import Door
 from roofline_mcp.recording.judgement import Finding
 from roofline_mcp.recording.recording import Stack
-from roofline_mcp.text import bare_name
 
 _CAUSE = "prompt_cache_missed"
 _FEWEST_TURNS, _FEWEST_TOKENS = 2, 200
@@ -93,8 +92,8 @@ def _engine_remedy(cause: BreakCause, stack: Stack) -> Remedy:
     known, remedies = cache_knowledge(), cache_traits(stack.engine).remedies
     kind: str = cause.kind
     if kind == "not_kept":
-        architecture = bare_name((stack.detection and stack.detection.architecture) or "")
-        kind = next((name for name, pattern in known.architectures.items() if re.search(pattern, architecture)), kind)
+        model = ((stack.detection and stack.detection.architecture) or stack.model or "").rpartition("/")[2].lower()
+        kind = next((name for name, pattern in known.architectures.items() if re.search(pattern, model)), kind)
     remedy, running = remedies.get(kind), stack.command.flags if stack.command else ()
     if remedy and (kind == "turned_off" or set(remedy.flags).isdisjoint(running)):
         return remedy

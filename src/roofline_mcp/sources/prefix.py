@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import anyio
+import anyio.to_thread
 
 from roofline_mcp.catalog.cache import cache_knowledge
 from roofline_mcp.catalog.engines import cache_traits
@@ -19,7 +20,7 @@ from roofline_mcp.wire.as_chat import as_chat
 from roofline_mcp.wire.request import Request
 
 MOST_PAIRS = 8
-_TIME_LIMIT_S = 15
+_TIME_LIMIT_S, _TO_RETURN_S = 15, 0.25
 _START_OF_A_TEXT = 100
 
 
@@ -28,10 +29,12 @@ async def compare_prompts(recording: Recording, server: Server) -> dict[int, Pro
     changes: dict[int, PromptChange] = {}
     if any(turn.noted for turn in recording.turns[:1]):
         return changes
-    reuses = in_context(list(filter(None, map(reuse_of, link_turns(recording.turns)))), recording.stack)
+    chosen = await anyio.to_thread.run_sync(_worth_rendering, recording, abandon_on_cancel=True)
     rewritten = []
-    with anyio.move_on_after(_TIME_LIMIT_S):
-        for reuse in _worth_rendering(reuses):
+    # A caller with less time still gets the pairs that were done.
+    time_left_s = anyio.current_effective_deadline() - anyio.current_time() - _TO_RETURN_S
+    with anyio.move_on_after(min(_TIME_LIMIT_S, time_left_s)):
+        for reuse in chosen:
             change = await _compare(reuse, recording, server, {})
             if change is None and not changes:
                 break
@@ -44,8 +47,9 @@ async def compare_prompts(recording: Recording, server: Server) -> dict[int, Pro
     return changes
 
 
-def _worth_rendering(reuses: list[Reuse]) -> list[Reuse]:
+def _worth_rendering(recording: Recording) -> list[Reuse]:
     """The first turns in doubt, which date a break, and later ones, which show whether it lasts."""
+    reuses = in_context(list(filter(None, map(reuse_of, link_turns(recording.turns)))), recording.stack)
     in_doubt = [reuse for reuse in reuses if reuse.sent and (reuse.is_break or not reuse.is_counted)]
     # Many templates rewrite the past only when the user speaks again, or for a later system message.
     after_user = [reuse for reuse in in_doubt if reuse.added_roles - {"tool"}]

@@ -292,7 +292,7 @@ def test_a_transcript_has_only_counts(cached, expected):
 def test_a_quotation_holds_no_part_of_a_key():
     keys = first_line(lambda number: f"Use sk-ant-api03-{'Zq8' * 20}{number}{'Xw7' * 9} for step {number}.")
     cause = judged(tapped(edit=keys)).cause
-    assert "step 2" in cause.became
+    assert "<redacted> for step 2" in cause.became
     assert not any(part in cause.was + cause.became for part in ("Zq8", "Xw7"))
     assert len(cause.became) <= 80 < len(SYSTEM)
 

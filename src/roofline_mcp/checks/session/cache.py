@@ -100,7 +100,7 @@ def _cause(breaks: Sequence[Break]) -> BreakCause:
         kind = "not_kept"
     own = [found for found in breaks if found.kind == kind]
     best = min(own, key=lambda found: get_args(Basis).index(found.basis))
-    quoted = best.edit or (best.reuse.rendered if best.by == "template" else None)
+    was, became = _quotations(best)
     switches = (found.reuse.rendered.mended_by for found in own if found.reuse.rendered)
     return BreakCause(
         kind=kind,
@@ -109,10 +109,17 @@ def _cause(breaks: Sequence[Break]) -> BreakCause:
         has_requests=best.reuse.sent is not None,
         turns=len(breaks),
         place=best.edit.place if best.edit else None,
-        was=(quoted.was or None) if quoted else None,
-        became=(quoted.became or None) if quoted else None,
+        was=was or None,
+        became=became or None,
         switch=next(filter(None, switches), None),
     )
+
+
+def _quotations(found: Break) -> tuple[str, str]:
+    if found.edit and found.edit.parting:
+        return found.edit.parting.quoted()
+    rendered = found.reuse.rendered
+    return (rendered.was, rendered.became) if rendered and found.by == "template" else ("", "")
 
 
 def _confidence(best: Break, own: Sequence[Break]) -> Confidence:

@@ -11,7 +11,7 @@ from typing import Literal
 
 from roofline_mcp.catalog.cache import cache_knowledge
 from roofline_mcp.json_values import Json, as_dicts, text_at
-from roofline_mcp.recording.prompt_change import PromptChange
+from roofline_mcp.recording.prompt_change import Parting
 from roofline_mcp.text import excerpt
 from roofline_mcp.wire.reply import text_of_parts
 from roofline_mcp.wire.request import Message, Request
@@ -40,8 +40,7 @@ class Edit:
     kind: EditKind
     # In our words, such as "message 4 (tool)".
     place: str
-    was: str = ""
-    became: str = ""
+    parting: Parting | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,9 +66,9 @@ def overlap_of(earlier: Request, later: Request, *, with_header: bool = True) ->
     length = start_length + kept_length + _length(dialogue[kept:])
     overlap = partial(Overlap, earlier_length, length, start_length)
     if opening != old_opening:
-        change = PromptChange.between(old_opening + "\n", opening + "\n")
+        change = Parting.of(old_opening + "\n", opening + "\n")
         kind = "header" if with_header and header_of(earlier) != header_of(later) else _system_edit(opening, change)
-        return overlap(change.shared, Edit(kind, "the system text", change.was, change.became))
+        return overlap(change.shared, Edit(kind, "the system text", change))
     if list(tools.items()) != list(old_tools.items()):
         shared, edit = _tools_edit(old_tools, tools)
         return overlap(len(opening) + shared, edit)
@@ -86,8 +85,8 @@ def changed_setting(earlier: Request, later: Request) -> Edit | None:
         return Edit("not_asked", f"`{known.off_field}`")
     for name in known.settings:
         if earlier.body.get(name) != later.body.get(name):
-            was, became = (excerpt(json.dumps(request.body.get(name)), 80) for request in (earlier, later))
-            return Edit("settings", f"`{name}`", was, became)
+            was, became = (json.dumps(request.body.get(name)) for request in (earlier, later))
+            return Edit("settings", f"`{name}`", Parting.of(was, became))
     return None
 
 
@@ -106,7 +105,7 @@ def _split(request: Request, with_header: bool) -> tuple[str, Sequence[Message]]
     return opening if with_header else opening.removeprefix(header_of(request)), messages[end:]
 
 
-def _system_edit(opening: str, change: PromptChange) -> EditKind:
+def _system_edit(opening: str, change: Parting) -> EditKind:
     near = opening[max(change.shared - _NEAR_A_CLOCK, 0) : change.shared + _NEAR_A_CLOCK]
     return "clock" if re.search(cache_knowledge().clock, near) else "system"
 
@@ -126,13 +125,13 @@ def _name_of(tool: Json) -> str:
 
 
 def _tools_edit(old: dict[str, str], new: dict[str, str]) -> tuple[int, Edit]:
-    change = PromptChange.between("".join(old.values()), "".join(new.values()))
+    change = Parting.of("".join(old.values()), "".join(new.values()))
     if new.keys() > old.keys():
         added = ", ".join(name for name in new if name not in old)
-        return change.shared, Edit("tools_added", "the tools", became=excerpt(added, 80))
+        return change.shared, Edit("tools_added", "the tools", Parting.of("", added))
     is_reordered = new.keys() == old.keys() and all(json.loads(old[name]) == json.loads(new[name]) for name in old)
     kind: EditKind = "tools_reordered" if is_reordered else "tools_changed"
-    return change.shared, Edit(kind, "the tools", change.was, change.became)
+    return change.shared, Edit(kind, "the tools", change)
 
 
 def _messages_kept(old: Sequence[Message], new: Sequence[Message]) -> int:
@@ -145,14 +144,14 @@ def _messages_kept(old: Sequence[Message], new: Sequence[Message]) -> int:
 
 def _history_edit(old: Sequence[Message], new: Sequence[Message], at: int, instructions: int) -> tuple[int, Edit]:
     was, now = old[at], new[at] if at < len(new) else Message("")
-    change = PromptChange.between(_text(was), _text(now))
+    change = Parting.of(_text(was), _text(now))
     kind: EditKind = "history_edited"
     if was.reasoning and not now.reasoning:
         kind = "thinking_dropped"
     elif at == len(new) or now in old[at + 1 :]:
         kind = "history_dropped"
     place = f"message {instructions + at + 1} ({excerpt(was.role, 20)})"
-    return change.shared, Edit(kind, place, change.was, change.became)
+    return change.shared, Edit(kind, place, change)
 
 
 def _text(message: Message) -> str:
