@@ -44,7 +44,17 @@ def test_folding_loses_no_turn_and_always_shows_the_first_fault(marks, most):
 
 def test_a_row_has_a_bar_and_its_mark():
     row = Row(turn=7, reply="read", prompt_tokens=12_345, reused=0.7, seconds=3.2, mark="cut", status="fault")
-    assert click.unstyle([*timeline_lines([row])][1]).split() == ["7", "12,345", "███████░░░", "70%", "3.2", "s", "read", "<-", "cut"]
+    assert click.unstyle([*timeline_lines([row])][1]).split() == [
+        "7",
+        "12,345",
+        "███████░░░",
+        "70%",
+        "3.2",
+        "s",
+        "read",
+        "<-",
+        "cut",
+    ]
 
 
 def test_the_live_lines_tell_a_fault_once_and_steer_no_terminal():

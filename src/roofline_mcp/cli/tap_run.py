@@ -70,6 +70,7 @@ def run_tap(typed_url: str, port: int, record: Path | None, client_name: str | N
             has_finished = link.finish()
             writer.catch_up()
         if not has_finished:
+            writer.note_the_rest_as_lost(link.turns)
             _say("The recorder failed, so the last turns may be missing. The traffic was not disturbed.")
         has_fault = run.diagnose(link.turns)
     return status or int(has_fault)

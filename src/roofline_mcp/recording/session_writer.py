@@ -128,6 +128,14 @@ class SessionWriter:
     def note_loss(self, loss: Loss, turns: int = 1) -> None:
         self._change_header(lost={**self.header.lost, loss: self.header.lost.get(loss, 0) + turns})
 
+    def note_the_rest_as_lost(self, turns: int) -> None:
+        """Count what is neither in the file nor explained, of this many turns in all."""
+        with contextlib.suppress(OSError):
+            if self.path.is_file():
+                with self.path.open("rb") as lines:
+                    written = sum(line.startswith(b'{"turn"') for line in lines)
+                self.note_loss("failed", turns - written - sum(self.header.lost.values()))
+
     def catch_up(self) -> None:
         """Take over the header that a forked copy of this writer has left."""
         self.header = header_of(self.path) or self.header

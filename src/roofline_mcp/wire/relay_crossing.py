@@ -83,17 +83,19 @@ class Crossing:
                 await self._server.send(event)
 
     async def _download(self, server: Peer) -> None:
-        passage = self._passage
+        passage, is_garbled = self._passage, False
         while passage.ending == "abandoned":
             events: list[h11.Event] = []
             try:
                 server.http.receive_data(await server.receive())
                 while passage.ending == "abandoned" and (event := server.http.next_event()) is not h11.NEED_DATA:
                     events.append(self._for_client(event))
-            except (*BROKEN, h11.RemoteProtocolError):
+            except BROKEN:
                 passage.ending = "dropped"
+            except h11.RemoteProtocolError:
+                passage.ending, is_garbled = "dropped", not server.http.trailing_data[1]
             await self._client.send(*events)
-        if passage.ending == "dropped" and not passage.status and server.http.trailing_data[0]:
+        if is_garbled and not passage.status:
             await self._answer_for_server("does not answer in HTTP/1.1. Check its port, and whether it wants https")
 
     def _for_client(self, event: object) -> h11.Event:

@@ -76,8 +76,9 @@ def read(records: Iterable[Json], threads: Threads) -> None:
             agent.thread.now = time_of(record.get("timestamp")) or agent.thread.now
             _HANDLERS[kind](agent, record)
             agent.earlier = agent.thread.now
-    for agent in agents.values():
-        agent.give_up()
+    turns = (turn for agent in agents.values() for turn in agent.thread.turns)
+    if any(turn.ending == "abandoned" and turn.is_empty and not turn.ended_at for turn in turns):
+        threads.note_gap("The transcript does not say what became of some requests, which count as abandoned.")
 
 
 class _Agent:
@@ -115,11 +116,10 @@ class _Agent:
             if record.get("isAbortedMidStream"):
                 end_early(turn, "abandoned")
                 self._cut_off = turn
-            elif not turn.is_side:
-                turn.status, turn.ending, turn.ended_at = 200, "complete", self.thread.now
-                self.give_up(answered=turn)
             else:
-                turn.status, turn.ending = 200, "complete"
+                turn.status, turn.ending, turn.ended_at = 200, "complete", self.thread.now
+                if not turn.is_side:
+                    self._stop_waiting()
 
     def _turn_of(self, record: Json, message: Json) -> TurnDraft:
         # Some servers give every reply the same id.
@@ -150,7 +150,7 @@ class _Agent:
             self._was_empty = True
         elif not is_own:
             if text.startswith(_ON_AN_INTERRUPT) and self._waiting:
-                self._waiting.pop().ended_at = self.thread.now
+                self._waiting[-1].ended_at = self.thread.now
                 self._was_empty = False
             self.exit(record)
         self._replies.pop((None, None), None)
@@ -162,7 +162,7 @@ class _Agent:
             if self._waiting and at(record, "compactMetadata", "trigger") == "auto":
                 # It compacts in the middle of a request only when the server refuses that as too long.
                 self._fail("Prompt is too long", 400)
-            self.give_up()
+            self._stop_waiting()
             self.thread.compact()
             self._threads.note_gap("Claude Code's requests for a summary are not among the turns.")
         elif kind == "api_error":
@@ -174,19 +174,15 @@ class _Agent:
         """The client asks again after one empty reply, and says nothing of a second."""
         if self._waiting and self._was_empty:
             self._end_empty()
-        self.give_up()
+        self._stop_waiting()
 
-    def give_up(self, answered: TurnDraft | None = None) -> None:
-        if any(turn is not answered and turn.is_empty for turn in self._waiting):
-            self._threads.note_gap(
-                "The transcript does not say what became of some requests, which count as abandoned."
-            )
+    def _stop_waiting(self) -> None:
         self._waiting, self._was_empty = [], False
 
     def _end_empty(self) -> None:
         turn = self._waiting[-1] if self._waiting else self.thread.send(self.earlier)
         turn.status, turn.ending, turn.finish = 200, "complete", "stop"
-        self.give_up(answered=turn)
+        self._stop_waiting()
 
     def _last_error(self, record: Json, text: str) -> None:
         last = self.thread.last
@@ -196,7 +192,7 @@ class _Agent:
             turn = self._waiting[-1] if self._waiting else last
             if turn:
                 turn.status, turn.ending, turn.finish = 200, "complete", "length"
-                self.give_up(answered=turn)
+                self._stop_waiting()
             return
         given = record.get("apiErrorParams") or record.get("api_error_params")
         words = text_at(given, "server_message") or text_at(record, "errorDetails") or text

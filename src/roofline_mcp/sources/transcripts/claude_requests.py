@@ -1,6 +1,9 @@
 """A request of Claude Code's, built again from the parts that its transcript stores once each."""
 
-from collections.abc import Callable, Iterable
+import copy
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from roofline_mcp.json_values import Json, as_count, as_dict, as_dicts, as_text, at, list_at, text_at
@@ -14,20 +17,54 @@ def rebuild(records: Callable[[], Iterable[Json]], request_id: str) -> Request |
     hashes = _hashes(request, requests)
     if not hashes:
         return None
-    wanted, shape, messages = set(hashes), None, {}
-    for record in records():
-        if record.get("type") == "api-request-blob" and (key := as_text(record.get("hash"))) in wanted:
-            messages[key] = record.get("message")
-        elif record.get("type") == "api-request-shape" and record.get("shapeHash") == request.get("shapeHash"):
-            shape = as_dict(record.get("shape"))
-    if shape is None or wanted - messages.keys():
+    wanted = {*hashes, as_text(request.get("shapeHash"))}
+    parts = {key: part for key, part in _parts(records()) if key in wanted}
+    if wanted - parts.keys():
         return None
-    body = {**as_dict(request.get("params")), **shape, "messages": [messages[key] for key in hashes], "stream": True}
+    shape = parts[as_text(request.get("shapeHash"))]
+    body = {
+        **as_dict(request.get("params")),
+        **shape,
+        "messages": [copy.deepcopy(parts[key]) for key in hashes],
+        "stream": True,
+    }
     # These go in a header.
     body.pop("betas", None)
     for mark in as_dicts(request.get("cacheControl")):
         _mark(body, list_at(mark, "path"), mark.get("value"))
+    for message in body["messages"]:
+        # The client sends a late system message as a string, unless it has a mark.
+        if message.get("role") == "system" and message.get("content") == [
+            {"type": "text", "text": at(message, "content", 0, "text")}
+        ]:
+            message["content"] = message["content"][0]["text"]
     return Request("messages", body)
+
+
+def _parts(records: Iterable[Json]) -> Iterator[tuple[str, Json]]:
+    """Each part by its hash. A message has no record of its own if it is just those since the last request, joined."""
+    blocks: dict[str, list[Any]] = {}
+    for record in records:
+        kind = as_text(record.get("type"))
+        if kind == "api-request-blob":
+            yield as_text(record.get("hash")), as_dict(record.get("message"))
+        elif kind == "api-request-shape":
+            yield as_text(record.get("shapeHash")), as_dict(record.get("shape"))
+        elif kind in ("user", "assistant"):
+            content = at(record, "message", "content")
+            listed = content if isinstance(content, list) else [{"type": "text", "text": content}]
+            blocks.setdefault(kind, []).extend(listed)
+            yield _hashed({"role": kind, "content": listed})
+            if isinstance(content, str):
+                yield _hashed({"role": kind, "content": content})
+        elif kind == "api-request":
+            yield from (_hashed({"role": role, "content": content}) for role, content in blocks.items())
+            blocks = {}
+
+
+def _hashed(message: Json) -> tuple[str, Json]:
+    text = json.dumps(message, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest(), message
 
 
 def _hashes(request: Json, requests: dict[str | None, Json]) -> list[str]:
