@@ -46,7 +46,8 @@ def own_home(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_it_shows_each_turn_and_ends_with_what_session_prints(start, upstream, tmp_path, number):
-    tap = start()
+    # The tests themselves may run under nohup.
+    tap = start(preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL))
     name = re.search(r"recording-\w+", tap.line_with("Recording"))[0]
     tap.ask()
     assert tap.line_with(" s ").split()[0] == "1"

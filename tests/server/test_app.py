@@ -32,6 +32,7 @@ async def test_without_a_manager_every_listed_tool_only_reads(caller):
         "render_launch_flags": True,
         "run_smoke": True,
         "explain_failure": True,
+        "diagnose_session": True,
         "render_client_config": True,
     }
     assert refusal.is_error
@@ -67,7 +68,7 @@ async def test_a_wrong_call_is_told_how_to_call_again(caller, tool, arguments, a
 async def test_an_unknown_tool_is_a_protocol_error_with_the_nearest_name(caller, mode):
     async with Client(make_server(caller), mode=mode) as client:
         with pytest.raises(MCPError, match="Did you mean `diagnose_backend`") as refusal:
-            await client.call_tool("diagnose", {})
+            await client.call_tool("diagnose_server", {})
     assert refusal.value.code == -32602
 
 

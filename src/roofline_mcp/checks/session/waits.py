@@ -17,13 +17,13 @@ def timeout_issue(turn: Turn) -> Issue | None:
     reply, timing = turn.reply, turn.timing
     if reply.status in _GATEWAY_TIMEOUTS:
         detail = f"A gateway gave up{_after(turn)} with HTTP {reply.status}: `{excerpt(reply.error or '', 80)}`."
-        return Issue(Symptom.TIMED_OUT, Blame.STACK, detail, shows="proxy")
+        return Issue(Symptom.TIMED_OUT, Blame.STACK, detail, shows="cut_by_gateway")
     if reply.ending == "timed_out" and turn.noted:
         return _given_up(turn, "The client's time limit ran out")
     is_dropped = reply.ending == "dropped" and not reply.finished
     if is_dropped and timing and (timing.silent_s or 0) >= _SHORTEST_PROXY_LIMIT_S:
         detail = f"The connection was closed after {timing.silent_s:.0f} s of silence, as a proxy's time limit does."
-        return Issue(Symptom.TIMED_OUT, Blame.SUSPECT, detail, shows="proxy")
+        return Issue(Symptom.TIMED_OUT, Blame.SUSPECT, detail, shows="cut_by_gateway")
     return None
 
 
