@@ -1,0 +1,161 @@
+import json
+import os
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from roofline_mcp.checks.session.judge import judge_session
+from roofline_mcp.errors import BadInput, Refused
+from roofline_mcp.operations.dispatch import call_tool
+from roofline_mcp.policy import Policy
+from roofline_mcp.sources.transcripts import transcript
+from roofline_mcp.sources.transcripts.read import read_transcript_text, transcripts_of
+from tests.real.clients.stories import ALARMING
+from tests.support.sessions import as_text
+from tests.support.transcripts import CLIENTS, Step, exported, reads, write_transcript
+
+pytestmark = pytest.mark.anyio
+each_client = pytest.mark.parametrize("client", CLIENTS)
+TOO_LONG = "This model's maximum context length is 8192 tokens. However, your request has 9000 input tokens."
+AS_TEXT = [*reads(3), Step(as_text("read", path="a.py"))]
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    (folder := tmp_path / "my project").mkdir()
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_DATA_HOME", "QWEN_HOME", "QWEN_RUNTIME_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    return folder
+
+
+@pytest.fixture
+def write(project, tmp_path):
+    return lambda client, steps, folder=project: write_transcript(client, steps, tmp_path / "home", folder)
+
+
+@pytest.fixture
+def as_text_of(write):
+    return lambda client, steps: exported(steps) if client == "opencode" else write(client, steps).read_text("utf-8")
+
+
+async def diagnosed(caller, **arguments):
+    return (await call_tool("diagnose_session", arguments, caller)).fields
+
+
+def outcome(result):
+    return result["verdict"], result["first_bad_turn"], [finding["cause"] for finding in result["findings"][:1]]
+
+
+@each_client
+async def test_what_the_agent_reads_is_no_evidence_and_does_not_come_back(caller, write, client):
+    steps = [replace(step, result=text) for step, text in zip(reads(len(ALARMING)), ALARMING, strict=True)]
+    write(client, [*steps, Step("All is read.")])
+    result = await diagnosed(caller)
+    assert outcome(result) == ("pass", None, [])
+    assert (result["client"], result["turns"], result["skipped_records"]) == (client, len(steps) + 1, 0)
+    assert result["cache"]["cached"] == 1
+    assert "ImportError" not in json.dumps(result)
+
+
+@each_client
+@pytest.mark.parametrize(
+    ("fault", "causes"),
+    [
+        (Step(as_text("read", path="a.py")), {"engine_parser_bug"}),
+        (Step(refusal=TOO_LONG), {"context_too_small"}),
+        (Step(arguments='{"path": "notes.md"'), {"stream_parser_bug", "engine_parser_bug", "model_degraded"}),
+    ],
+)
+async def test_a_fault_is_found_at_its_turn(caller, write, client, fault, causes):
+    write(client, [*reads(5), fault])
+    verdict, turn, [cause] = outcome(await diagnosed(caller))
+    assert (verdict, turn) == ("fail", 6)
+    assert cause in causes
+
+
+@each_client
+async def test_explain_gives_the_same_answer(caller, write, as_text_of, client):
+    write(client, AS_TEXT)
+    explained = (await call_tool("explain_failure", {"evidence": as_text_of(client, AS_TEXT)}, caller)).fields
+    assert explained["findings"] == (await diagnosed(caller))["findings"]
+    assert explained["first_bad_turn"] == 4
+
+
+@each_client
+async def test_only_this_folders_transcripts_are_open_without_an_allowed_path(caller, write, project, client):
+    # Claude Code and Qwen Code give the two folders one name.
+    others = write(client, AS_TEXT, project.with_name("my-project"))
+    confined = replace(caller, policy=Policy())
+    with pytest.raises(Refused):
+        await diagnosed(confined, session=str(others))
+    with pytest.raises(BadInput, match="No recording or transcript"):
+        await diagnosed(confined)
+    own = write(client, reads(2))
+    write(client, AS_TEXT, project.with_name("my-project"))
+    for name in (str(own), transcripts_of(project)[0].name):
+        assert (await diagnosed(confined, session=name))["turns"] == 2
+
+
+async def test_the_newest_is_meant_unless_a_client_is_named(caller, write):
+    os.utime(write("codex", reads(2)), (1e9, 1e9))
+    write("qwen-code", reads(3))
+    assert [(await diagnosed(caller, client=client))["turns"] for client in (None, "codex")] == [3, 2]
+
+
+def test_a_link_cannot_bring_in_a_file_from_elsewhere(write, project, tmp_path):
+    path = write("claude-code", reads(2))
+    path.symlink_to(path.rename(tmp_path / "elsewhere.jsonl"))
+    assert transcripts_of(project) == []
+
+
+@pytest.mark.parametrize("client", CLIENTS[:3])
+async def test_unknown_and_damaged_records_are_skipped_and_counted(caller, write, client):
+    path = write(client, AS_TEXT)
+    lines = path.read_text("utf-8").splitlines()
+    path.write_text("\n".join([*lines[:4], '{"type": "of-tomorrow"}', "[1]", *lines[4:], lines[-1][:40]]), "utf-8")
+    result = await diagnosed(caller)
+    assert (result["first_bad_turn"], result["skipped_records"]) == (4, 3)
+
+
+@each_client
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\n")])
+async def test_a_copy_that_windows_saved(caller, as_text_of, tmp_path, client, encoding, newline):
+    (path := tmp_path / "copy.txt").write_text(as_text_of(client, AS_TEXT), encoding, newline=newline)
+    result = await diagnosed(caller, session=str(path))
+    assert (result["first_bad_turn"], result["skipped_records"]) == (4, 0)
+
+
+@each_client
+async def test_past_the_limit_it_is_refused(caller, write, monkeypatch, client):
+    write(client, reads(20))
+    monkeypatch.setattr(transcript, "LARGEST_TRANSCRIPT", 1000)
+    with pytest.raises(BadInput, match="over the limit"):
+        await diagnosed(caller)
+
+
+async def test_another_programs_database_is_named_as_unknown(caller, project):
+    (project / "other.db").write_bytes(b"SQLite format 3\0" + bytes(4080))
+    with pytest.raises(BadInput, match="unknown format"):
+        await diagnosed(caller, session=str(project / "other.db"))
+
+
+def _places(node):
+    for key, child in node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ():
+        yield node, key
+        yield from _places(child)
+
+
+@each_client
+@given(data=st.data())
+def test_a_value_of_another_type_never_crashes_a_reader(as_text_of, client, data):
+    text = as_text_of(client, [*reads(2), Step(arguments="{"), Step("Done."), Step(refusal=TOO_LONG)])
+    records = [json.loads(text)] if client == "opencode" else list(map(json.loads, text.splitlines()))
+    places = list(_places(records[0]["messages"] if client == "opencode" else records[2:]))
+    for node, key in data.draw(st.lists(st.sampled_from(places), min_size=1, max_size=12)):
+        node[key] = data.draw(st.sampled_from([None, True, -1, 1e300, "", "\ud800", [], [[]], {}, {"type": []}]))
+    recording = read_transcript_text("\n".join(map(json.dumps, records)))
+    assert len(judge_session(recording).rows) == len(recording.turns)
