@@ -1,6 +1,6 @@
 """A result laid out for a person. Whatever may be pasted is never wrapped or boxed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import click
@@ -47,8 +47,22 @@ def _facts(facts: dict[str, Any]) -> None:
 
 
 def _value_lines(name: str, value: Any) -> list[str]:
+    if name == "cache":
+        return list(_cache_lines(value))
+    if name == "skipped_records" and not value:
+        return []
     first, *rest = list(field_lines({name: value})) or [""]
     return [line[2:] for line in rest] if rest else [first.partition(": ")[2]] if first else []
+
+
+def _cache_lines(cache: dict[str, Any]) -> Iterator[str]:
+    """A finding has the details."""
+    if cache.get("reused") is not None:
+        counted = "" if cache.get("cached") is None else f", and the server reused {cache['cached']:.0%}"
+        yield f"{cache['reused']:.0%} of the earlier prompts could be reused{counted}."
+    if cache.get("first_break_turn"):
+        by_whom = f" by the {cache['broken_by']}" if cache.get("broken_by") else ""
+        yield f"It was first broken on turn {cache['first_break_turn']}{by_whom}."
 
 
 def _checks(checks: list[dict[str, Any]]) -> None:

@@ -93,6 +93,13 @@ def test_a_loop_starts_at_its_first_repeat(api, cycle):
     assert agent.turn("I give up.").outcome() == (5 + cycle, "model_degraded")
 
 
+def test_a_loop_starts_there_too_if_the_client_shortens_a_result_that_it_gave_before():
+    agent = at_work()
+    for result in ["The whole file.", *["It is unchanged."] * 4]:
+        agent.turn(calls=[call("read", {"path": "a.py"})], result=result)
+    assert agent.outcome() == (6, "model_degraded")
+
+
 def test_a_loop_under_a_forced_call_is_the_requests_fault():
     agent = at_work(tool_choice="required")
     for _ in range(5):
@@ -113,6 +120,13 @@ def test_a_prompt_that_stops_growing_is_cut(api, lost):
     count = agent.prompt_tokens
     agent.work(1).turn(calls=[call("read", {"path": "b"})], prompt_tokens=count - lost)
     assert agent.outcome() == (6, "context_too_small")
+
+
+def test_the_first_prompt_that_stands_at_a_round_count_is_cut_already():
+    agent = at_work()
+    for name in "abc":
+        agent.turn(calls=[call("read", {"path": name})], prompt_tokens=6144)
+    assert agent.outcome() == (5, "context_too_small")
 
 
 def test_a_first_prompt_that_fills_the_window_is_cut():
@@ -140,6 +154,12 @@ def test_other_timeouts(ending):
 def test_a_stream_that_drops_at_once_is_no_timeout():
     opening = spell([{"choices": [{"delta": {"content": "Now"}}]}])[0]
     assert at_work().answered(opening, ending="dropped").outcome() == (5, "stream_parser_bug")
+
+
+def test_a_stream_that_drops_as_the_server_goes_down_is_a_crash():
+    opening = spell([{"choices": [{"delta": {"content": "Now"}}]}])[0]
+    agent = at_work().answered(opening, ending="dropped").answered("", status=0, ending="unreachable")
+    assert agent.outcome() == (5, "unrelated")
 
 
 def test_a_server_that_stops_mid_session_has_the_right_address():

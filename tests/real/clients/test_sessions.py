@@ -25,7 +25,8 @@ CAUSES = {
     "timeout": {"timed_out"},
     "poisoned": {"stream_parser_bug", "engine_parser_bug", "template_rejects_history"},
     "thinking_in_answer": {"reasoning_parser_missing"},
-    "stream_dropped": {"proxy_breaks_stream", "unrelated"},
+    # The server goes on serving and has no proxy, which leaves an exception in its code for streams.
+    "stream_dropped": {"stream_parser_bug"},
 }
 # What a transcript cannot show, and why.
 UNSEEN = {
@@ -82,6 +83,7 @@ def causes(diagnosed):
 def assert_healthy(diagnosed):
     assert (diagnosed["verdict"], diagnosed["first_bad_turn"], causes(diagnosed)) == ("pass", None, []), diagnosed
     assert diagnosed["skipped_records"] == 0
+    assert diagnosed["cache"].get("reused", 1) > 0.99
 
 
 @each_client
@@ -135,6 +137,8 @@ def mistake(diagnosed, fault, turn):
     turns = (turn, turn + 1) if fault == "loop" else (turn,)
     is_right = diagnosed["verdict"] == "fail" and diagnosed["first_bad_turn"] in turns
     is_right = is_right and set(causes(diagnosed)[:1]) & CAUSES[fault]
+    others = {finding["cause"] for finding in diagnosed["findings"][1:] if finding["confidence"] != "low"}
+    is_right = is_right and others <= CAUSES[fault]
     if fault == "poisoned":
         is_right = is_right and "template_rejects_history" in causes(diagnosed)
     return None if is_right else f"{diagnosed['summary']} {causes(diagnosed)}"

@@ -23,6 +23,7 @@ _OF_A_CALL = (
     Symptom.CALL_CHANGED,
 )
 _REFUSING_STATUSES = (400, 422, 500)
+_OF_A_SERVER_THAT_IS_DOWN = (502, 503)
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ def _episode(
         if poisoned_by:
             issues[0] = _poisoned(link, poisoned_by)
             facts["poisoned"] = ""
+    if link.turn.reply.ending == "dropped" and any(map(_finds_no_server, links[link.number : link.number + 1])):
+        facts["down_afterwards"] = "The next request found the server down."
     often = f" It happens in {len(alike)} of {len(links)} turns." if len(alike) > 1 else ""
     issues[0] = replace(issues[0], detail=f"Turn {link.number}: {issues[0].detail}{often}")
     seen = [observe(link.turn, issue) for issue in issues]
@@ -86,6 +89,10 @@ def _signs_of_health(sound: Sequence[Link]) -> list[Issue]:
     if any(link.turn.reply.reasoning.strip() for link in sound):
         signs.append(Issue(Symptom.THINKING_SEPARATED, Blame.NOBODY, "In other turns the thinking is kept apart."))
     return signs
+
+
+def _finds_no_server(link: Link) -> bool:
+    return link.turn.reply.ending == "unreachable" or link.turn.reply.status in _OF_A_SERVER_THAT_IS_DOWN
 
 
 def _is_refused_from_then_on(link: Link, sound: Sequence[Link]) -> bool:

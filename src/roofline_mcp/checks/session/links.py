@@ -117,6 +117,9 @@ def _fit(known: _Known, turn: Turn, dialogue: list[Message]) -> tuple[int, ...]:
     before, earlier = known.dialogue, known.link.turn
     if not before or len(dialogue) < len(before) * _LEAST_KEPT:
         return ()
+    # After compaction the history starts with the summary, and is no sequel to the request for it.
+    if known.link.is_side and turn.request.tools and not earlier.request.tools:
+        return ()
     has_same_tools = turn.request.tools.keys() == earlier.request.tools.keys()
     if dialogue == before:
         # A title is asked for with the user's own message, and other tools or none.

@@ -58,7 +58,7 @@ class Rounds:
         if _rounds((cycle, repeats)) < ROUNDS_OF_A_LOOP:
             self.since = None
             return None
-        self.since = self.since or self.steps[-repeats].number
+        self.since = self.since or self._first_repeat(cycle, repeats)
         return self.since, self._issue(link, cycle, repeats)
 
     def _repeats(self, cycle: int) -> int:
@@ -70,6 +70,12 @@ class Rounds:
                 break
             count += 1
         return count
+
+    def _first_repeat(self, cycle: int, repeats: int) -> int:
+        """The first round may have had another result, as when a client says that a file was read already."""
+        steps = self.steps
+        is_earlier = repeats + cycle < len(steps) and steps[-1 - repeats].calls == steps[-1 - repeats - cycle].calls
+        return steps[-repeats - is_earlier].number
 
     def _issue(self, link: Link, cycle: int, repeats: int) -> Issue:
         name = f"`{excerpt(link.turn.reply.calls[0].name, 40)}`"

@@ -63,7 +63,7 @@ class Watcher:
             return link, [Flaw(number, issue, number) for issue in own]
         conversation = self._conversation(link)
         flaws = [*self._of_the_turn_before(link, conversation), *(Flaw(number, issue, number) for issue in own)]
-        flaws += (Flaw(number, issue, number) for issue in conversation.counts.issues(link, self._window))
+        flaws += (Flaw(*found, number) for found in conversation.counts.issues(link, self._window))
         if any(issue.blame is not Blame.NOBODY for issue in own):
             conversation.last_faulty = number
         if loop := conversation.rounds.add(link):

@@ -33,15 +33,17 @@ class PromptCounts:
 
     rises: int = 0
     is_erratic: bool = False
+    last_cut: int | None = None
 
-    def issues(self, link: Link, window: int | None) -> Iterator[Issue]:
+    def issues(self, link: Link, window: int | None) -> Iterator[tuple[int, Issue]]:
+        """Each with the number of its turn, which may be the one before."""
         count = link.turn.reply.prompt_tokens
         before = link.earlier.reply.prompt_tokens if link.earlier else None
         if not count:
             return
         if _is_cut_to_the_window(link.turn, count, window):
             detail = f"The prompt was cut to the context window of about {count:,} tokens, with no error."
-            yield Issue(Symptom.PROMPT_TRUNCATED, Blame.STACK, detail)
+            yield link.number, Issue(Symptom.PROMPT_TRUNCATED, Blame.STACK, detail)
         elif link.relation != "next" or not before:
             return
         elif count > before:
@@ -52,7 +54,17 @@ class PromptCounts:
             if is_believed and not self.is_erratic:
                 change = f"stayed at {count:,}" if count == before else f"fell from {before:,} to {count:,}"
                 detail = f"The conversation grew, and the prompt {change} tokens: it is cut, with no error."
-                yield Issue(Symptom.PROMPT_TRUNCATED, Blame.STACK, detail)
+                # No prompt is just as long as the window by chance, so the one before was cut too.
+                if (
+                    count == before
+                    and _is_round(count)
+                    and link.earlier_number
+                    and link.earlier_number != self.last_cut
+                ):
+                    at_the_window = f"The prompt reached {count:,} tokens and grew no more: it is cut, with no error."
+                    yield link.earlier_number, Issue(Symptom.PROMPT_TRUNCATED, Blame.STACK, at_the_window)
+                self.last_cut = link.number
+                yield link.number, Issue(Symptom.PROMPT_TRUNCATED, Blame.STACK, detail)
 
 
 def _is_cut_to_the_window(turn: Turn, count: int, window: int | None) -> bool:
@@ -66,7 +78,7 @@ def _has_only_grown(link: Link, count: int, before: int) -> bool:
     assert link.earlier
     if link.turn.noted:
         # A client may clear old results and leave no note of it, so only a count that stands still is sure.
-        return count == before
+        return count == before and bool(link.news)
     now, then = link.turn.request, link.earlier.request
     # A template may drop past thinking.
     thinking = sum(len(message.reasoning) for message in then.messages) if _has_a_question(link) else 0
@@ -83,6 +95,10 @@ def _has_a_question(link: Link) -> bool:
 
 def _length(messages: tuple[Message, ...]) -> int:
     return sum(len(message.text) + sum(len(call.arguments) for call in message.calls) for message in messages)
+
+
+def _is_round(tokens: int) -> bool:
+    return -tokens % _STEP <= WINDOW_SLACK or tokens % 1000 == 0
 
 
 def _is_a_usual_window(tokens: int) -> bool:
