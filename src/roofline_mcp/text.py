@@ -35,8 +35,17 @@ def shorten(text: str, limit: int) -> str:
 
 def excerpt(untrusted: str, limit: int = 200) -> str:
     """One bounded, redacted line of text that came from a model, a log or a server."""
-    visible = redact(untrusted[: limit + REDACTION_MARGIN]).strip()
-    return shorten(printable(visible).replace("\n", "\\n").replace("\t", "\\t"), limit)
+    return shorten(_redacted_line(untrusted[: limit + REDACTION_MARGIN]), limit)
+
+
+def excerpt_of_end(untrusted: str, limit: int) -> str:
+    """The same for its last words. A key that is cut first is no longer known for one."""
+    line = _redacted_line(untrusted[-limit - REDACTION_MARGIN :])
+    return line if len(line) <= limit else "…" + line[1 - limit :]
+
+
+def _redacted_line(untrusted: str) -> str:
+    return printable(redact(untrusted).strip()).replace("\n", "\\n").replace("\t", "\\t")
 
 
 def bare_name(name: str) -> str:

@@ -41,3 +41,5 @@ class Caller:
     default_profile: str | None = None
     # --engine-python.
     engine_python: Path | None = None
+    # A session's file that a person gave as evidence. No tool argument can make `explain` open a file.
+    typed_session: Path | None = None

@@ -11,7 +11,7 @@ from roofline_mcp.checks.written import LONGEST_TEXT, Written, unquoted, written
 from roofline_mcp.json_values import parse_json
 from roofline_mcp.observations import Symptom
 from roofline_mcp.recording.turn import Turn
-from roofline_mcp.text import excerpt
+from roofline_mcp.text import excerpt, excerpt_of_end
 from roofline_mcp.wire.reply import Call
 
 SPECIAL_TOKEN = re.compile(r"<[|｜][\w▁]{2,40}[|｜]>|</s>|<end_of_turn>")
@@ -75,7 +75,7 @@ def _without_calls(turn: Turn) -> Iterator[Issue]:
     elif content.text.strip():
         yield from _stray_text(turn)
     elif has_call_markup(thinking.text):
-        detail = f"The call is inside the thinking: `{excerpt(thinking.text[-120:], 120)}`."
+        detail = f"The call is inside the thinking: `{excerpt_of_end(thinking.text, 120)}`."
         yield Issue(Symptom.CALL_IN_THINKING, Blame.SUSPECT, detail, turn.raw_output or thinking.text)
     elif thinking.text.strip() and not (raw.has_call if raw else expects_call):
         detail = f"The answer is empty, and the thinking holds `{excerpt(thinking.text, 100)}`."
@@ -113,7 +113,7 @@ def _stray_text(turn: Turn) -> Iterator[Issue]:
     content = turn.reply.content[:LONGEST_TEXT]
     own = unquoted(content, turn.request)
     if SPECIAL_TOKEN.search(own) or has_call_markup(own) or is_tail_of_json(own):
-        detail = f"Markup leaks into the answer: `{excerpt(content[-100:], 100)}`."
+        detail = f"Markup leaks into the answer: `{excerpt_of_end(content, 100)}`."
         yield Issue(Symptom.MARKER_LEAKED, Blame.SUSPECT, detail, content)
 
 

@@ -13,10 +13,11 @@ from roofline_mcp import files
 from roofline_mcp.backend.caller import Caller
 from roofline_mcp.errors import BadInput, StoreError
 from roofline_mcp.operations.tools import Tool
+from roofline_mcp.sources.session_signs import may_be_a_session
 from roofline_mcp.state import Store
 from roofline_mcp.text import printable
 
-_LARGEST_INPUT = 64_000_000
+_LARGEST_INPUT, _HEAD_BYTES = 64_000_000, 256_000
 _REPORT_FORMATS = {".json": "json", ".md": "markdown", ".xml": "junit"}
 
 
@@ -52,6 +53,24 @@ def read_stdin() -> str:
     if len(content) > _LARGEST_INPUT:
         raise BadInput(f"The input is over {_LARGEST_INPUT:,} bytes.", "Pass its last part, as with `tail -n 5000`.")
     return _log_text(content, "The input")
+
+
+def session_file(typed: str | None) -> Path | None:
+    """The file that `typed` names, if it holds a session. That may be a database, or have its subagents beside it."""
+    if not (typed and os.access(typed, os.R_OK) and Path(typed).is_file()):
+        return None
+    with Path(typed).open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    if not may_be_a_session(files.decode(head)):
+        return None
+    from roofline_mcp.sources.session import is_a_session
+
+    return Path(typed) if is_a_session(head) else None
+
+
+def check_report_file(report: Path | None, session: str | None) -> None:
+    if report and session and report.exists() and os.access(session, os.F_OK) and report.samefile(session):
+        raise BadInput(f"The report would be written over the session in {report}.", "Name another file.")
 
 
 def read_evidence(typed: str | None, *, has_report: bool) -> str | None:

@@ -75,13 +75,16 @@ def _run_tool(tool: Tool, as_json: bool, **given: Any) -> None:
         click.echo(guide(given["client"]))
         return
     report_file, wants_parsers = given.pop("report", None), given.pop("install_parsers", None)
-    if tool.main_argument == "evidence":
+    extras.check_report_file(report_file, given.get("session"))
+    typed_session = extras.session_file(given.get("evidence"))
+    if tool.main_argument == "evidence" and not typed_session:
         given["evidence"] = extras.read_evidence(given["evidence"], has_report=bool(given.get("report_id")))
     caller = caller_from_options(
         typed_urls=_typed_urls(tool, given),
         # A typed launch file leads on to its drop-ins and environment files, wherever they are. So does a session.
-        typed_paths=[Path("/")] if given.get("file") or given.get("command") or given.get("session") else [],
+        typed_paths=[Path("/")] if typed_session or any(map(given.get, ("file", "command", "session"))) else [],
     )
+    caller = replace(caller, typed_session=typed_session)
     if tool.main_argument == "plan_id" and not given["plan_id"]:
         from roofline_mcp.restart.listing import meant_plan
 

@@ -45,6 +45,8 @@ class Result(ToolResult):
     verdict: Verdict
     # What was read: the same as the argument.
     session: str
+    # Where none was named and the newest has no finding: the working directory's next newest.
+    earlier_sessions: list[str] = []  # noqa: RUF012
     client: str | None = None
     turns: int
     first_bad_turn: int | None
@@ -94,10 +96,15 @@ async def diagnose_opened(session: Session, arguments: Arguments, caller: Caller
         except Unreachable as error:
             examined = examined or await examine(session.recording)
             examined.checked.append(f"The server could not be asked. {error}")
+            examined.trial = "kept_out"
     examined = examined or await examine(session.recording)
     diagnosis, later = diagnose(examined.stack, examined.evidence), examined.judged.episodes[1:]
     findings = with_later_faults(findings_of(diagnosis, caller.door, proved), later, examined.stack, caller.door)
     result = _result(examined, findings, caller)
+    if session.earlier and not result.findings:
+        # The newest session is often the one in which the user asks what went wrong.
+        result.earlier_sessions = list(session.earlier)
+        result.next_step += " If it was an earlier session that broke, name one of `earlier_sessions`."
     # A restart is planned only for a fault that the server still has.
     if target and examined.was_reproduced and (fix := likely_fix(diagnosis, proved)):
         result.flags = []
@@ -116,10 +123,8 @@ def _result(examined: Examination, of_faults: list[Finding], caller: Caller) -> 
     findings = [*of_faults, *filter(None, [of_the_cache])]
     likely = (finding.flags for finding in of_faults[:1] if finding.confidence != "low")
     return Result(
-        summary=summarize(judged, examined.evidence, findings),
-        next_step=next_step(
-            judged, findings, origin, caller.door, was_tried=examined.was_tried, is_gone=examined.is_gone
-        ),
+        summary=summarize(judged, examined.evidence, findings, origin),
+        next_step=next_step(judged, findings, origin, caller.door, examined.trial),
         verdict=examined.evidence.verdict,
         session=origin.name,
         client=examined.stack.client,

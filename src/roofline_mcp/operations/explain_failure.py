@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 from dataclasses import dataclass, field, replace
 
 import anyio.to_thread
@@ -29,13 +28,11 @@ from roofline_mcp.recording.report import Report, load_report
 from roofline_mcp.sources.paste.hints import Hints, read_stack
 from roofline_mcp.sources.paste.read import read_paste
 from roofline_mcp.sources.replay import replay
+from roofline_mcp.sources.session_signs import may_be_a_session
 from roofline_mcp.sources.smoke.runner import SmokeOptions
 from roofline_mcp.text import excerpt
 from roofline_mcp.vocabulary import Verdict
 from roofline_mcp.wire.request import Request
-
-# JSON at the start of the first or the second line, or an id. Reading sessions takes long to import.
-_MAY_BE_A_SESSION = re.compile(r'[\s\ufeff]*(?:\{\s*"|recording-)|.{0,200000}\n\{"')
 
 
 class Arguments(ToolArguments):
@@ -58,6 +55,7 @@ class Result(ToolResult):
     # Only where the evidence is a session.
     verdict: Verdict | None = None
     first_bad_turn: int | None = None
+    warnings: list[str] = Field(default_factory=list)
 
     def exit_code(self) -> int:
         if self.verdict:
@@ -96,7 +94,8 @@ async def run(arguments: Arguments, caller: Caller) -> Result:
             "Give `evidence` (the error, log or reply, or a sentence), or a `report_id`.",
         )
     hints = Hints(arguments.engine, arguments.engine_version, arguments.model, arguments.command, arguments.client)
-    if _MAY_BE_A_SESSION.match(evidence) and (result := await _as_a_session(evidence, hints, arguments, caller)):
+    is_worth_a_look = caller.typed_session or may_be_a_session(evidence)
+    if is_worth_a_look and (result := await _as_a_session(evidence, hints, arguments, caller)):
         return result
     pasted, request = await anyio.to_thread.run_sync(read_paste, evidence, hints, abandon_on_cancel=True)
     inquiry = _Inquiry(await _with_model_files(pasted.stack, arguments.model), [judge(pasted)])
@@ -122,9 +121,13 @@ async def run(arguments: Arguments, caller: Caller) -> Result:
 async def _as_a_session(evidence: str, hints: Hints, arguments: Arguments, caller: Caller) -> Result | None:
     """The answer of `diagnose_session`, if the evidence is a transcript, a recording or a recording's id."""
     from roofline_mcp.operations import diagnose_session
-    from roofline_mcp.sources.session import session_in
+    from roofline_mcp.sources.session import Session, open_session, session_in
 
-    session = await anyio.to_thread.run_sync(session_in, evidence, caller.store, abandon_on_cancel=True)
+    session: Session | None
+    if path := caller.typed_session:
+        session = await anyio.to_thread.run_sync(open_session, caller, str(path), None, abandon_on_cancel=True)
+    else:
+        session = await anyio.to_thread.run_sync(session_in, evidence, caller.store, abandon_on_cancel=True)
     if session is None:
         return None
     stack = session.recording.stack.corrected_by(await _with_model_files(read_stack(hints, ""), arguments.model))

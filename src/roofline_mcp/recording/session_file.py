@@ -76,7 +76,7 @@ def read_recording(lines: Iterable[bytes], name: str) -> Recording:
     lines = iter(lines)
     header = parse_header(next(lines, b""), name)
     turns, stack, changes = _Turns(), Stack(), dict[int, PromptChange]()
-    skipped = size = 0
+    skipped = damaged = size = 0
     for text in lines:
         size += len(text)
         try:
@@ -86,7 +86,7 @@ def read_recording(lines: Iterable[bytes], name: str) -> Recording:
             stack, changes = line.stack or stack, line.prompt_changes or changes
             skipped += not line.model_fields_set
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
-            skipped += bool(text.strip())
+            skipped, damaged = skipped + bool(text.strip()), damaged + bool(text.strip())
         if size > LARGEST_FILE or len(turns.by_number) > MOST_TURNS or turns.rebuilt_bytes > _LARGEST_REBUILT:
             raise BadInput(
                 f"The recording {name} is over the limit of {LARGEST_FILE // 10**6} MB, {MOST_TURNS:,} turns, "
@@ -97,7 +97,7 @@ def read_recording(lines: Iterable[bytes], name: str) -> Recording:
     return Recording(
         replace(stack, client=_client_of(header)),
         [turns.by_number[number] for number in numbers],
-        origin=Origin("recording", name, skipped, _gaps(header, max(numbers, default=0) - len(numbers) - skipped)),
+        origin=Origin("recording", name, skipped, _gaps(header, max(numbers, default=0) - len(numbers), damaged)),
         # They go by a turn's place, which a skipped line may have shifted.
         prompt_changes={} if skipped else changes,
     )
@@ -146,9 +146,11 @@ def _client_of(header: Header) -> str | None:
     return header.client if header.client in known_clients() else None
 
 
-def _gaps(header: Header, missing: int) -> tuple[str, ...]:
+def _gaps(header: Header, missing: int, damaged: int) -> tuple[str, ...]:
     gaps = header.gaps
-    if (unexplained := missing - sum(header.lost.values())) > 0:
+    if damaged:
+        gaps.append(f"Turns that are missing because their line, or one that it builds on, is damaged: {damaged}.")
+    if (unexplained := missing - damaged - sum(header.lost.values())) > 0:
         gaps.append(
             f"Turns that are missing because they are still open, or were when the tap was killed: {unexplained}."
         )

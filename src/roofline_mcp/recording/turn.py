@@ -114,6 +114,14 @@ class Timing:
     silent_s: float | None = None
 
 
+START_OF_A_RESULT, END_OF_A_RESULT = 1000, 400
+
+
+def both_ends(result: str) -> str:
+    """Enough of a tool's result to tell it from another. A long output has its outcome at the end."""
+    return result[:START_OF_A_RESULT] + result[START_OF_A_RESULT:][-END_OF_A_RESULT:]
+
+
 @dataclass(frozen=True)
 class Noted:
     """What a transcript tells of a turn, in place of the conversation that its request held."""
@@ -122,7 +130,7 @@ class Noted:
     conversation: str = ""
     # The client asked for its own ends, as for a title or a summary.
     is_side: bool = False
-    # What was added since the conversation's last reply: the start of each result, and an empty message for each
+    # What was added since the conversation's last reply: both ends of each result, and an empty message for each
     # one of the user's. These only tell a loop from progress, and are never evidence of a fault.
     news: tuple[Message, ...] = ()
     # The client's own complaint about this reply, such as that its arguments are no JSON. Never a tool's output.
@@ -147,7 +155,7 @@ class Turn:
     # The error that the same request met a moment earlier, among others.
     passing_error: str | None = None
     refused_for: RefusedFor | None = None
-    # The stream's start or end was not seen.
+    # The stream's start or end, or one of a transcript's records of it, was not seen.
     is_excerpt: bool = False
     # Only in a session.
     timing: Timing | None = None

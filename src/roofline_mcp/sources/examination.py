@@ -9,7 +9,7 @@ from roofline_mcp.catalog.clients import known_clients
 from roofline_mcp.checks.judge import join_judgements, judge
 from roofline_mcp.checks.session.episodes import Episode
 from roofline_mcp.checks.session.judge import SessionJudgement, judge_session
-from roofline_mcp.checks.session.resent import can_be_resent, judge_resent
+from roofline_mcp.checks.session.resent import Resent, Trial, can_be_resent, judge_resent
 from roofline_mcp.errors import Unreachable
 from roofline_mcp.observations import Symptom
 from roofline_mcp.recording.judgement import Judgement
@@ -20,6 +20,7 @@ from roofline_mcp.sources.prefix import compare_prompts
 from roofline_mcp.sources.resend import resend
 from roofline_mcp.sources.session import Session
 from roofline_mcp.sources.smoke.runner import SmokeOptions, record_smoke
+from roofline_mcp.text import excerpt
 from roofline_mcp.vocabulary import Progress
 
 
@@ -34,9 +35,7 @@ class Examination:
     shown_turns: dict[str, Turn] = field(default_factory=dict)
     # What was tried on the server, and what came of it.
     checked: list[str] = field(default_factory=list)
-    was_tried: bool = False
-    # The server now gets right what it never did in the session.
-    is_gone: bool = False
+    trial: Trial = "not_asked"
 
     @property
     def was_reproduced(self) -> bool:
@@ -59,6 +58,7 @@ async def examine_on_server(session: Session, connection: Connection, repeat: in
         await _ask_the_server(examined, session, connection, repeat, progress)
     except Unreachable as error:
         examined.checked.append(f"The server went away. {error}")
+        examined.trial = examined.trial if examined.was_reproduced else "kept_out"
     if examined.was_reproduced:
         examined.stack = examined.stack.corrected_by(connection.stack)
     return examined
@@ -77,7 +77,7 @@ async def examine(recording: Recording) -> Examination:
 async def _ask_the_server(
     examined: Examination, session: Session, connection: Connection, repeat: int, progress: Progress
 ) -> None:
-    examined.was_tried = True
+    examined.trial = "tried"
     first = next(iter(examined.judged.episodes), None)
     if first and not can_be_resent(first):
         examined.checked.append(f"Turn {first.number} was not sent again: no one reply can show this fault.")
@@ -86,11 +86,15 @@ async def _ask_the_server(
     if first and request:
         resent = await resend(request, first, connection.server, repeat, progress)
         examined.add(live := judge_resent(resent, first))
-        examined.checked.append(f"{resent.done} {_outcome(live)}")
+        examined.checked.append(f"{resent.done} {_outcome(live, resent)}")
         with_raw = sorted(live.failed, key=lambda turn: (turn.raw_output is None, turn.request.streamed))
         examined.shown_turns |= {f"Turn {first.number}, sent again": turn for turn in with_raw[:1]}
         examined.shown_turns |= {SMALLEST: resent.smallest} if resent.smallest else {}
-        examined.is_gone = live.verdict == "pass" and not examined.judged.has_sound_call
+        if live.verdict == "pass":
+            examined.trial = "not_again" if examined.judged.has_sound_call else "gone"
+        elif live.verdict == "inconclusive" and all(turn.reply.error is not None for turn in resent.turns):
+            examined.trial = "kept_out"
+            return
     elif first:
         examined.checked.append(f"The transcript does not hold the request of turn {first.number} to send again.")
     if _may_be_the_launch(examined, first) or (first and not request):
@@ -102,7 +106,7 @@ def _may_be_the_launch(examined: Examination, first: Episode | None) -> bool:
     if first is None:
         return examined.judged.verdict == "pass" and examined.judged.offers_tools and not examined.judged.has_sound_call
     is_of_thinking = first.symptom in (Symptom.THINKING_IN_ANSWER, Symptom.ANSWER_IN_THINKING)
-    return not examined.is_gone and (is_of_thinking or not examined.judged.has_sound_call)
+    return examined.trial != "gone" and (is_of_thinking or not examined.judged.has_sound_call)
 
 
 async def _smoke(examined: Examination, connection: Connection, progress: Progress) -> None:
@@ -117,8 +121,13 @@ async def _smoke(examined: Examination, connection: Connection, progress: Progre
         examined.add(smoked)
 
 
-def _outcome(live: Judgement) -> str:
-    fault = next((seen.detail for seen in live.observations if seen.is_fault), None)
-    if live.verdict == "inconclusive":
-        return "No reply could be judged."
-    return fault or "Every reply was sound."
+def _outcome(live: Judgement, resent: Resent) -> str:
+    if fault := next((seen.detail for seen in live.observations if seen.is_fault), None):
+        return fault
+    others = next((turn.reply for turn in resent.turns if turn.reply.error is not None), None)
+    if others is None:
+        return "No reply could be judged." if live.verdict == "inconclusive" else "Every reply was sound."
+    error = f"HTTP {others.status}: `{excerpt(others.error or '', 100)}`"
+    key = " A session holds no key: set INFER_API_KEY, or the backend's `api_key_env`." * (others.status in (401, 403))
+    judged = "No reply could be judged" if live.verdict == "inconclusive" else "The fault did not come again"
+    return f"{judged}, and the server gave another error ({error}).{key}"

@@ -13,13 +13,13 @@ from roofline_mcp.recording.turn import Turn
 from roofline_mcp.sources.shrink import REQUEST_BUDGET, shrink, with_limit
 from roofline_mcp.vocabulary import Api
 from roofline_mcp.wire.pace import Limits
-from roofline_mcp.wire.reply import ROUTES
+from roofline_mcp.wire.reply import ROUTES, SHUT_OUT_STATUSES
 from roofline_mcp.wire.request import LIMIT_FIELDS, Request
 
 _LIMITS = Limits(total_s=120)
 _TOKENS_IF_UNSET = 2048
 # No smaller request changes these.
-_LASTING_STATUSES = (401, 403, 404, 429, 503)
+_LASTING_STATUSES = (*SHUT_OUT_STATUSES, 429, 503)
 _LASTING_CAUSES = {"context_too_small", "endpoint_wrong"}
 # Other fields are sent only as numbers or booleans: a text could name an address, a key, a template or code to run.
 _INERT_FIELDS = re.compile(
@@ -68,7 +68,7 @@ async def narrow_refusal(refused: Turn, server: Server) -> tuple[Turn | None, st
     known = {sighting.signature.rule.leading_cause for sighting in find_signatures(refused.reply.error or "")}
     if known & _LASTING_CAUSES or refused.reply.status in _LASTING_STATUSES:
         return None, ""
-    smallest, sent = await shrink(refused, partial(_send, server, refused.request.api))
+    smallest, sent = await shrink(refused, partial(send_as_it_is, server, refused.request.api))
     ran_out = ", which is all that it may take" if sent == REQUEST_BUDGET else ""
     return smallest, f" Narrowed it down in {sent} requests{ran_out}."
 
@@ -107,13 +107,13 @@ async def send_to_judge(server: Server, api: Api, request: Json, limits: Limits 
     """Send it with a limit and the fields that give the raw output. If it is refused so, send it as it is."""
     traced = server.raw_output_fields(streamed=bool(request.get("stream"))) if api == "chat" else {}
     limited = request if request.keys() & set(LIMIT_FIELDS) else with_limit(request, _TOKENS_IF_UNSET)
-    turn = await _send(server, api, limited | traced, limits)
+    turn = await send_as_it_is(server, api, limited | traced, limits)
     if turn.reply.status >= 400 and limited | traced != request:
-        return await _send(server, api, request, limits)
+        return await send_as_it_is(server, api, request, limits)
     if traced and turn.exchange and turn.exchange.ok:
         turn.raw_output = await server.raw_output(turn.exchange)
     return turn
 
 
-async def _send(server: Server, api: Api, request: Json, limits: Limits = _LIMITS) -> Turn:
+async def send_as_it_is(server: Server, api: Api, request: Json, limits: Limits = _LIMITS) -> Turn:
     return Turn.of("replay", await server.http.exchange("POST", ROUTES[api], request, limits=limits))

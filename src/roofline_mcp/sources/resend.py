@@ -10,11 +10,12 @@ from roofline_mcp.engines.server import Server
 from roofline_mcp.json_values import Json
 from roofline_mcp.observations import Symptom
 from roofline_mcp.recording.turn import Turn
-from roofline_mcp.sources.replay import in_mode, narrow_refusal, prepare, send_to_judge
+from roofline_mcp.sources.replay import in_mode, narrow_refusal, prepare, send_as_it_is, send_to_judge
 from roofline_mcp.sources.shrink import shrink_wrong_reply, with_limit
 from roofline_mcp.vocabulary import Api, Progress
 from roofline_mcp.wire.as_chat import as_chat
 from roofline_mcp.wire.pace import Limits
+from roofline_mcp.wire.reply import SHUT_OUT_STATUSES
 from roofline_mcp.wire.request import Request
 
 _TIME_LIMIT_S = 600
@@ -32,7 +33,7 @@ async def resend(request: Request, episode: Episode, server: Server, repeat: int
     body, note = prepare(request, server)
     sender = _Sender(server, episode, anyio.current_time() + _TIME_LIMIT_S)
     # A request may be refused for its very limit.
-    body = body if episode.turn.reply.error is not None else _within_budget(body, request, episode)
+    body = body if sender.was_refused else _within_budget(body, request, episode)
     turns = list[Turn]()
     for position in range(2 * repeat):
         if not sender.has_time:
@@ -40,15 +41,15 @@ async def resend(request: Request, episode: Episode, server: Server, repeat: int
             break
         await progress(position, 2 * repeat, f"Sending turn {episode.number} again")
         turns.append(await sender.send(request.api, in_mode(body, streamed=request.streamed != bool(position % 2))))
-        if position == 0 and turns[0].reply.status >= 400:
-            smallest, narrowed = await narrow_refusal(turns[0], server)
-            return Resent(
-                turns, smallest=smallest, done=f"Turn {episode.number} was sent again, and refused.{note}{narrowed}"
-            )
+        if turns[0].reply.status in SHUT_OUT_STATUSES:
+            return Resent(turns, done=f"Turn {episode.number} was sent again, and refused.{note}")
     resent = Resent(turns, done=f"Turn {episode.number} was sent again {len(turns)} times, whole and streamed.{note}")
+    if _is_always_refused(turns):
+        smallest, narrowed = await narrow_refusal(turns[0], server)
+        return replace(resent, smallest=smallest, done=f"{resent.done}{narrowed}")
     if not any(faults_when_resent(turn, episode) for turn in turns):
         return resent
-    if request.api != "chat" and server.raw_output_fields(streamed=False):
+    if request.api != "chat" and not sender.was_refused and server.raw_output_fields(streamed=False):
         on_chat = in_mode(as_chat(Request(request.api, body)), streamed=False)
         tries = [await sender.send("chat", on_chat) for _ in range(min(repeat, _TRIES_ON_CHAT)) if sender.has_time]
         resent = replace(resent, on_chat=tries)
@@ -66,11 +67,22 @@ class _Sender:
     def has_time(self) -> bool:
         return anyio.current_time() < self.deadline
 
+    @property
+    def was_refused(self) -> bool:
+        return self.episode.turn.reply.error is not None
+
     async def send(self, api: Api, body: Json) -> Turn:
         left_s = max(self.deadline - anyio.current_time(), 1)
         # A server that reads a long prompt is silent for as long as that takes.
         limits = Limits(total_s=left_s, stall_s=left_s, max_bytes=16_000_000)
-        return await send_to_judge(self.server, api, body, limits)
+        # A refusal has no raw output, and a second try would hide one that comes only at times.
+        return await (send_as_it_is if self.was_refused else send_to_judge)(self.server, api, body, limits)
+
+
+def _is_always_refused(turns: list[Turn]) -> bool:
+    """An exception in one mode alone lies in that mode's code, and in nothing that the request holds."""
+    statuses = [turn.reply.status for turn in turns]
+    return bool(turns) and min(statuses if statuses[0] >= 500 else statuses[::2]) >= 400
 
 
 def _within_budget(body: Json, request: Request, episode: Episode) -> Json:

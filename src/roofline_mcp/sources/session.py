@@ -15,7 +15,9 @@ from roofline_mcp.errors import BadInput, Refused
 from roofline_mcp.recording import session_file
 from roofline_mcp.recording.recording import Recording
 from roofline_mcp.recording.session_header import LARGEST_FILE
+from roofline_mcp.sources.session_signs import is_some_transcript
 from roofline_mcp.sources.transcripts import read as transcripts
+from roofline_mcp.sources.transcripts.opencode_database import SQLITE_HEADER
 from roofline_mcp.sources.transcripts.read import Transcript
 from roofline_mcp.state import Store
 from roofline_mcp.text import excerpt
@@ -24,6 +26,7 @@ from roofline_mcp.wire.request import Request
 # A client writes the end of its transcript after the tap has seen its last turn.
 _HEAD_START_OF_A_RECORDING_S = 3
 _HEAD_BYTES = 256_000
+_MOST_LISTED = 4
 RECORDING_ID = re.compile(r"recording-[0-9a-f]{12}")
 
 
@@ -32,6 +35,8 @@ class Session:
     recording: Recording
     # For a transcript: the request of a turn, by its number, where the file holds enough to build it again.
     rebuild: Callable[[int], Request | None] | None = None
+    # Where none was named: the working directory's next newest, as `session` takes them.
+    earlier: tuple[str, ...] = ()
 
     @property
     def models(self) -> list[str | None]:
@@ -54,13 +59,14 @@ def open_session(caller: Caller, named: str | None, client: str | None) -> Sessi
         BadInput: there is none, or it is too large or of an unknown format.
         Refused: the file is none of the working directory's sessions, and lies outside the allowed paths.
     """
-    source = _named(caller, named.strip()) if named else _newest(caller, client)
+    source, *earlier = [_named(caller, named.strip())] if named else _newest(caller, client)
     if isinstance(source, Path):
         session = Session(_read_recording(source))
     else:
         session = Session(transcripts.read_transcript(source), partial(transcripts.rebuild_request, source))
-    stack = session.recording.stack
-    return replace(session, recording=replace(session.recording, stack=replace(stack, client=stack.client or client)))
+    stack = replace(session.recording.stack, client=session.recording.stack.client or client)
+    names = tuple(each.stem if isinstance(each, Path) else each.name for each in earlier)
+    return replace(session, recording=replace(session.recording, stack=stack), earlier=names)
 
 
 def session_in(text: str, store: Store) -> Session | None:
@@ -70,7 +76,13 @@ def session_in(text: str, store: Store) -> Session | None:
     head = text[:_HEAD_BYTES].encode(errors="replace")
     if session_file.is_recording(head):
         return Session(session_file.read_recording(io.BytesIO(text.encode(errors="replace")), "(pasted)"))
-    return Session(transcripts.read_transcript_text(text)) if transcripts.client_of(head) else None
+    is_a_transcript = transcripts.client_of(head) or is_some_transcript(text)
+    return Session(transcripts.read_transcript_text(text)) if is_a_transcript else None
+
+
+def is_a_session(head: bytes) -> bool:
+    """Whether `open_session` can read a file that starts so."""
+    return session_file.is_recording(head) or head.startswith(SQLITE_HEADER) or bool(transcripts.client_of(head))
 
 
 def _named(caller: Caller, name: str) -> Path | Transcript:
@@ -111,7 +123,7 @@ def _own_session(caller: Caller, name: str, path: Path) -> Path | Transcript | N
     return next((each for each in own if name in (each.name, each.path.stem) or each.path.resolve() == path), None)
 
 
-def _newest(caller: Caller, client: str | None) -> Path | Transcript:
+def _newest(caller: Caller, client: str | None) -> list[Path | Transcript]:
     """A recording shows more than the transcript of the same run, so it wins when the two are about as new."""
     folder = Path.cwd()
     recorded = [
@@ -122,11 +134,11 @@ def _newest(caller: Caller, client: str | None) -> Path | Transcript:
     dated: list[tuple[float, Path | Transcript]] = [
         (path.stat().st_mtime + _HEAD_START_OF_A_RECORDING_S, path) for path in recorded
     ]
-    dated += [(each.modified, each) for each in transcripts.transcripts_of(folder, client)[:1]]
+    dated += [(each.modified, each) for each in transcripts.transcripts_of(folder, client)[:_MOST_LISTED]]
     if not dated:
         raise BadInput(
             f"No recording or transcript{f' of {client}' if client else ''} was made in {excerpt(str(folder))}.",
             "Name one as `session`, run this in the folder where the client ran, or record a run with "
             "`roofline-mcp tap URL -- CLIENT`.",
         )
-    return max(dated, key=lambda pair: pair[0])[1]
+    return [each for _, each in sorted(dated, key=lambda pair: pair[0], reverse=True)[:_MOST_LISTED]]

@@ -56,7 +56,8 @@ def _first_choice(body: dict[str, Any]) -> dict[str, Any]:
 
 def _read_usage(body: dict[str, Any], draft: Draft) -> None:
     usage = as_dict(body.get("usage"))
-    draft.count(usage.get("prompt_tokens"), usage.get("completion_tokens"))
+    thought = at(usage, "completion_tokens_details", "reasoning_tokens") or usage.get("reasoning_tokens")
+    draft.count(usage.get("prompt_tokens"), usage.get("completion_tokens"), thought)
     draft.count_cached(at(usage, "prompt_tokens_details", "cached_tokens"))
     # llama-server adds these to a stream whether or not usage was asked for.
     timings = as_dict(body.get("timings"))

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from roofline_mcp.json_values import as_count, as_dict, as_dicts, as_text
+from roofline_mcp.json_values import as_count, as_dict, as_dicts, as_text, at
 from roofline_mcp.wire.reply import CallDraft, Defect, Draft
 from roofline_mcp.wire.sse import Stream
 
@@ -86,5 +86,6 @@ def _read_delta(delta: dict[str, Any], call: CallDraft | None, placeholders: set
 def _read_ending(holder: dict[str, Any], usage: dict[str, Any], draft: Draft) -> None:
     reason = as_text(holder.get("stop_reason"))
     draft.finish = _FINISH.get(reason, reason) or draft.finish
-    draft.count(sum(as_count(usage.get(name)) or 0 for name in _PROMPT_COUNTS), usage.get("output_tokens"))
+    prompt_tokens = sum(as_count(usage.get(name)) or 0 for name in _PROMPT_COUNTS)
+    draft.count(prompt_tokens, usage.get("output_tokens"), at(usage, "output_tokens_details", "thinking_tokens"))
     draft.count_cached(usage.get("cache_read_input_tokens"))

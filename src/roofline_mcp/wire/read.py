@@ -71,6 +71,7 @@ def _reply(draft: Draft, api: Api, request: Json | None, *, streamed: bool) -> R
         finished=draft.finished,
         prompt_tokens=draft.prompt_tokens,
         output_tokens=draft.output_tokens,
+        thinking_tokens=draft.thinking_tokens,
         cached_tokens=draft.cached_tokens,
         reading_s=draft.reading_s,
         error=draft.error,

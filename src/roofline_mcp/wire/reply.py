@@ -10,6 +10,8 @@ from roofline_mcp.vocabulary import Api
 from roofline_mcp.wire.client import Ending
 
 ROUTES: dict[Api, str] = {"chat": "/v1/chat/completions", "messages": "/v1/messages", "responses": "/v1/responses"}
+# The key, the address or the model's name is wrong, whatever else was asked.
+SHUT_OUT_STATUSES = (401, 403, 404)
 _LONGEST_ERROR = 4000
 
 
@@ -77,6 +79,8 @@ class Reply:
     finished: bool = True
     prompt_tokens: int | None = None
     output_tokens: int | None = None
+    # Those of `output_tokens` that the server counts as thinking, whether or not it shows that.
+    thinking_tokens: int | None = None
     # Those of `prompt_tokens` that came from the server's cache, and how long it took to read the rest.
     cached_tokens: int | None = None
     reading_s: float | None = None
@@ -142,6 +146,7 @@ class Draft:
     finished: bool = False
     prompt_tokens: int | None = None
     output_tokens: int | None = None
+    thinking_tokens: int | None = None
     cached_tokens: int | None = None
     reading_s: float | None = None
     error: str | None = None
@@ -158,10 +163,11 @@ class Draft:
         self.defects.add(Defect.ARGUMENTS_NOT_TEXT)
         return json.dumps(value, ensure_ascii=False)
 
-    def count(self, prompt_tokens: Any, output_tokens: Any) -> None:
+    def count(self, prompt_tokens: Any, output_tokens: Any, thinking_tokens: Any = None) -> None:
         # A zero is a placeholder, from a stream's first event or from a gateway that does not count.
         self.prompt_tokens = as_count(prompt_tokens) or self.prompt_tokens
         self.output_tokens = as_count(output_tokens) or self.output_tokens
+        self.thinking_tokens = as_count(thinking_tokens) or self.thinking_tokens
 
     def count_cached(self, tokens: Any) -> None:
         """Here a zero is a count, unless an earlier event gave a larger one."""

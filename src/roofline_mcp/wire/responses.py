@@ -91,5 +91,6 @@ def _read_ending(response: dict[str, Any], draft: Draft) -> None:
         # This API has no reason of its own for a turn that ends in calls.
         draft.finish = "tool_calls" if draft.calls else "stop"
     usage = as_dict(response.get("usage"))
-    draft.count(usage.get("input_tokens"), usage.get("output_tokens"))
+    thought = at(usage, "output_tokens_details", "reasoning_tokens")
+    draft.count(usage.get("input_tokens"), usage.get("output_tokens"), thought)
     draft.count_cached(at(usage, "input_tokens_details", "cached_tokens"))

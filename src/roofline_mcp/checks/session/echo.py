@@ -13,6 +13,8 @@ from roofline_mcp.observations import Symptom
 from roofline_mcp.text import excerpt
 from roofline_mcp.wire.reply import Call
 
+_LONGEST_PREFIX = 20
+
 
 def echo_issues(link: Link) -> Iterator[Issue]:
     """What the client lost of the reply before this turn's, which must itself be sound."""
@@ -61,14 +63,31 @@ def _lost_values(sent: Any, returned: Any, path: str) -> Iterator[str]:
             # A client may rename an argument, or leave out one that says nothing.
             elif value and value not in kept.values():
                 yield f"without `{excerpt(name, 40)}`"
+    elif sent and returned is None:
+        yield f"without {shown}"
     elif isinstance(sent, str) and isinstance(returned, str):
         whole, left = "".join(sent.split()), "".join(returned.split())
         if len(left) < len(whole) and whole.startswith(left):
             yield f"with {shown} cut from {len(sent):,} to {len(returned):,} characters"
-        elif "\ufffd" in returned and "\ufffd" not in sent:
+        elif _lacks_its_start(whole, left):
+            yield f"without the start of {shown}: {len(returned):,} of {len(sent):,} characters are left"
+        elif _is_misdecoded(whole, left):
             yield f"with characters of {shown} mis-decoded"
         elif len(left) < len(whole) and _has_a_hole(whole, left):
             yield f"with {len(whole) - len(left):,} characters missing inside {shown}"
+
+
+def _lacks_its_start(whole: str, left: str) -> bool:
+    """A client may take off a leading folder or `cd`."""
+    lost = whole.removesuffix(left)
+    return whole.endswith(left) and len(lost) > _LONGEST_PREFIX and not lost.endswith(("/", "\\", "&&", ";"))
+
+
+def _is_misdecoded(whole: str, left: str) -> bool:
+    """Each byte of a letter becomes a letter of its own, or a mark for an unreadable one."""
+    if "\ufffd" in left:
+        return "\ufffd" not in whole
+    return len(left) > len(whole) and left.encode("ascii", "ignore") == whole.encode("ascii", "ignore")
 
 
 def _has_a_hole(whole: str, left: str) -> bool:

@@ -90,6 +90,8 @@ def _sorted_out(flaws: Sequence[Flaw], links: Sequence[Link]) -> tuple[dict[int,
     flaws = [*(flaw for flaw in flaws if flaw.issue.symptom is not Symptom.CALL_LOOP), *loops.values()]
     flawed = {flaw.number for flaw in flaws if not flaw.is_harmless}
     last_sound = max((link.number for link in main if link.turn.reply.usable and link.number not in flawed), default=0)
+    # A conversation that is too long goes no further without its summary.
+    counted |= {link.number for link in links[last_sound:] if link.earlier and link.turn.reply.error is not None}
     faults: defaultdict[int, list[Issue]] = defaultdict(list)
     passing = []
     for flaw in flaws:
@@ -97,7 +99,7 @@ def _sorted_out(flaws: Sequence[Flaw], links: Sequence[Link]) -> tuple[dict[int,
             passing.append(flaw)
         else:
             faults[flaw.number].append(flaw.issue)
-    return dict(faults), passing
+    return dict(faults), [flaw for flaw in passing if flaw.number not in faults]
 
 
 def _is_an_agents(link: Link) -> bool:
@@ -120,5 +122,6 @@ def _warnings(passing: Iterable[Flaw], links: Sequence[Link]) -> list[str]:
     for first, *others in list(by_kind.values())[:_MOST_WARNINGS]:
         side = " (a side request)" if links[first.number - 1].is_side else ""
         more = f" and {len(others)} more" if others else ""
-        sentences.append(f"Turn {first.number}{side}{more}: {first.issue.detail} The session got over it.")
+        outcome = " The session went on." if first.number < len(links) else ""
+        sentences.append(f"Turn {first.number}{side}{more}: {first.issue.detail}{outcome}")
     return sentences

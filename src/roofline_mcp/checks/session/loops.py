@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 
 from roofline_mcp.checks.issues import Blame, Issue
 from roofline_mcp.checks.session.links import Link
+from roofline_mcp.json_values import as_text
 from roofline_mcp.observations import Symptom
-from roofline_mcp.recording.turn import Turn
+from roofline_mcp.recording.turn import END_OF_A_RESULT, START_OF_A_RESULT, Turn, both_ends
 from roofline_mcp.text import excerpt
+from roofline_mcp.wire.reply import Call
 
 _LONGEST_CYCLE = 4
 # Some clients step in at the third round. An agent that gets no further than that by itself has only stumbled.
@@ -17,10 +19,16 @@ ROUNDS_OF_A_LOOP = 3
 # The kind of a loop's issue while it has no more rounds than that.
 SHORT_LOOP = "short_loop"
 # To wait for something is to ask again and again.
-_WAITING = re.compile(r"(?i)sleep|wait|poll|watch|monitor|stdin|(?:bash|task|shell)_?output|\btail\b")
-# Clients put times and ids into their results.
-_PASSING_WORD = re.compile(r"\b[0-9a-f]{6,}\b|\S*\d\S*")
-_START_OF_A_RESULT = 1000
+_WAITING_TOOL = re.compile(r"(?i)sleep|wait|poll|monitor|stdin|(?:bash|task|shell)_?output")
+_WAITING_COMMAND = re.compile(r"(?:^|[;&\n]|\bdo\b)\s*(?:sleep|wait|watch|tail)\b")
+_UNFINISHED = re.compile(r"(?i)(?<!\d )\b(?:in[_ ]progress|pending|queued|still running)\b")
+_LONGEST_STATUS = 400
+# What clients and programs put into a result anew each time. Any other number may be progress.
+_IN_PASSING = re.compile(
+    r"(?is)<system-reminder>.*?(?:</system-reminder>|$)"
+    r"|\b\d+(?:[.:-]\d+)+\w*|\b\d+ ?(?:ms|s|secs?|seconds?|tokens)\b"
+    r"|\b(?:\w{0,4}id|port)\b[ :=\"]+\w+|\b(?=[a-z_]*\d)(?=\d*[a-z_])\w{6,}|\b\d{9,}"
+)
 
 
 @dataclass
@@ -29,7 +37,12 @@ class _Step:
     calls: int
     prompt_tokens: int | None
     # None until the next request brings them.
-    results: int | None = None
+    results: tuple[str, ...] | None = None
+
+    def repeats(self, before: "_Step") -> bool:
+        if self.calls != before.calls or self.results in (None, before.results):
+            return self.calls == before.calls
+        return list(map(_gist, self.results or ())) == list(map(_gist, before.results or ()))
 
 
 @dataclass
@@ -45,12 +58,12 @@ class Rounds:
         reply = link.turn.reply
         if not reply.usable:
             return None
-        results = [message.text[:_START_OF_A_RESULT] for message in link.news if message.role == "tool"]
+        results = tuple(both_ends(message.text) for message in link.news if message.role == "tool")
         if self.steps and results:
-            self.steps[-1].results = hash(_PASSING_WORD.sub("", "".join(results)))
+            self.steps[-1].results = results
         spelled = spell_calls(link.turn)
         is_asked_anew = link.relation == "retry" or (link.news and not results)
-        if is_asked_anew or not spelled or _WAITING.search(spelled[:200]):
+        if is_asked_anew or not spelled or any(map(_waits, reply.calls)) or any(map(_is_unfinished, results)):
             self.steps.clear()
         if spelled:
             self.steps.append(_Step(link.number, hash(spelled), reply.prompt_tokens))
@@ -64,10 +77,7 @@ class Rounds:
     def _repeats(self, cycle: int) -> int:
         """How many of the last steps are the same as the one a cycle before."""
         steps, count = self.steps, 0
-        while count + cycle < len(steps):
-            step, before = steps[-1 - count], steps[-1 - count - cycle]
-            if step.calls != before.calls or step.results not in (None, before.results):
-                break
+        while count + cycle < len(steps) and steps[-1 - count].repeats(steps[-1 - count - cycle]):
             count += 1
         return count
 
@@ -97,6 +107,23 @@ def spell_calls(turn: Turn) -> str:
     """A turn's calls in one spelling, less their ids."""
     calls = turn.reply.calls
     return "".join(call.name + json.dumps(call.values or call.arguments, sort_keys=True) for call in calls)
+
+
+def _waits(call: Call) -> bool:
+    values = call.values or {}
+    command = values.get("command") or values.get("cmd")
+    words = command if isinstance(command, list) else [command]
+    return bool(_WAITING_TOOL.search(call.name)) or any(_WAITING_COMMAND.search(as_text(word)) for word in words)
+
+
+def _is_unfinished(result: str) -> bool:
+    return len(result) <= _LONGEST_STATUS and bool(_UNFINISHED.search(result))
+
+
+def _gist(result: str) -> tuple[str, str]:
+    """Short of where `both_ends` cuts, since a longer time or id moves that place."""
+    plain = _IN_PASSING.sub("", result).strip()
+    return plain[: START_OF_A_RESULT // 2], plain[-END_OF_A_RESULT // 2 :]
 
 
 def _rounds(found: tuple[int, int]) -> int:

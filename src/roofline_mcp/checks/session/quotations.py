@@ -10,8 +10,9 @@ from roofline_mcp.checks.written import LONGEST_TEXT, MARKER, Written, unquoted
 from roofline_mcp.observations import Symptom
 
 _ANY_MARKER = re.compile(MARKER)
-# One of a list, or in the middle of a sentence. An answer that follows thinking starts with a capital.
-_IN_PASSING = re.compile(rf"(?m)(?:(?<=[ (/]){MARKER}(?=[,.;:)/]| [^A-Z<{{\[])|^ {{0,8}}[-*] {MARKER})")
+# In a heading, one of a list, or in the middle of a sentence. An answer that follows thinking starts with a capital.
+_IN_PASSING = re.compile(rf"(?m)(?:(?<=[ (/]){MARKER}(?=[,.;:)/]| [^A-Z<{{\[])|^ {{0,8}}[-*] {MARKER}|^#{{1,6}} .*)")
+_AN_EXAMPLE_FOLLOWS = re.compile(r"(?i)\b(?:like this|example|format|form)\b[^.\n]{0,40}:\s*$")
 _END_OF_A_CALL = (">", "}", "]", ")", "▷", "```")
 # A shorter passage, such as a lone tag, is in a file by chance.
 _SHORTEST_COPY = 25
@@ -40,6 +41,8 @@ def _is_a_call(text: str, tools: Collection[str]) -> bool:
         return ends_the_turn and written.has_call and bool(starts)
     marker = _ANY_MARKER.search(text)
     call = Written(text[marker.start() :] if marker else text, {})
+    is_an_example = marker and _AN_EXAMPLE_FOLLOWS.search(text[: marker.start()][-200:])
+    ends_the_turn = ends_the_turn and not is_an_example
     return any(map(call.times_named, tools)) or (bool(starts) and (ends_the_turn or text.startswith(starts[0])))
 
 

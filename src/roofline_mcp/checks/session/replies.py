@@ -1,6 +1,5 @@
 """What is wrong with one reply of a session: the checks of any reply, as far as they hold for an agent at work."""
 
-import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
@@ -10,8 +9,10 @@ from roofline_mcp.checks.reply import reply_issues
 from roofline_mcp.checks.schema import schema_issues
 from roofline_mcp.checks.session.links import Link
 from roofline_mcp.checks.session.quotations import OF_MARKERS, is_meant
+from roofline_mcp.checks.session.stops import stop_issues
 from roofline_mcp.checks.session.window import is_window_full
 from roofline_mcp.checks.traffic import TOKENS_OF_A_PING
+from roofline_mcp.checks.written import LONGEST_TEXT
 from roofline_mcp.json_values import as_dicts
 from roofline_mcp.observations import Symptom
 from roofline_mcp.recording.turn import Turn
@@ -19,12 +20,15 @@ from roofline_mcp.text import excerpt
 
 # The kind of an error that a client waits out. It is a fault only if the session never gets past it.
 BUSY = "busy"
-_BUSY_STATUSES = (429, 503, 529)
-_ANNOUNCEMENT = re.compile(
-    r"(?i)(?:^|[.!\n]\s*)(?:(?:now|next|first),? )?(?:let me(?! know)|i['’]ll|i will)\b[^.!?\n]*\.?$"
+_BUSY_STATUSES = (429, 502, 503, 529)
+# A transcript that lacks some of a turn's records would seem to have these.
+_OF_SOMETHING_MISSING = (
+    Symptom.SILENT_STOP,
+    Symptom.CALL_SWALLOWED,
+    Symptom.CALL_IN_THINKING,
+    Symptom.ANSWER_IN_THINKING,
+    Symptom.REPLY_MALFORMED,
 )
-# No tokenizer makes more than a token of each two characters of English, and the shortest call takes this many.
-_CHARACTERS_PER_TOKEN, _TOKENS_OF_A_CALL = 2, 12
 
 
 def session_reply_issues(link: Link, tools: Collection[str], window: int | None) -> list[Issue]:
@@ -39,12 +43,26 @@ def session_reply_issues(link: Link, tools: Collection[str], window: int | None)
         issues = [*_cut(turn, window), *(issue for issue in issues if issue.symptom is Symptom.GIBBERISH)]
     elif reply.usable:
         issues += schema_issues(turn)
+        if not issues and len(reply.content) > LONGEST_TEXT:
+            issues += _at_the_end(link, tools)
         if not (reply.calls or issues) and turn.request.tool_choice != "none":
-            issues += _stop(turn, has_tools=bool(tools))
+            issues += stop_issues(turn, tools)
     if complaint := turn.noted and turn.noted.client_error:
         detail = f"The client refused the reply: `{excerpt(complaint, 140)}`."
-        issues.append(Issue(Symptom.CLIENT_ERROR, Blame.SUSPECT, detail, complaint))
-    return list(dict.fromkeys(issues))
+        is_a_slip = issues and all(issue.blame is Blame.LIKELY_MODEL for issue in issues)
+        issues.append(Issue(Symptom.CLIENT_ERROR, issues[0].blame if is_a_slip else Blame.SUSPECT, detail, complaint))
+    return [
+        issue for issue in dict.fromkeys(issues) if not (turn.is_excerpt and issue.symptom in _OF_SOMETHING_MISSING)
+    ]
+
+
+def _at_the_end(link: Link, tools: Collection[str]) -> list[Issue]:
+    """The checks read the start of a long answer, and a call or the end of thinking comes last."""
+    answer = link.turn.reply.content
+    start = answer.find("\n", len(answer) - LONGEST_TEXT // 2) + 1 or len(answer) - LONGEST_TEXT // 2
+    fence = "```\n" * (answer.count("```", 0, start) % 2)
+    end = replace(link, turn=replace(link.turn, reply=replace(link.turn.reply, content=fence + answer[start:])))
+    return [issue for issue in reply_issues(end.turn) if issue.symptom in OF_MARKERS and _holds(issue, end, tools)]
 
 
 def _holds(issue: Issue, link: Link, tools: Collection[str]) -> bool:
@@ -85,20 +103,3 @@ def _cut(turn: Turn, window: int | None) -> Iterator[Issue]:
     spent = f" after {reply.output_tokens:,} tokens" if reply.output_tokens else ""
     allowed = f" The request allowed {limit:,}." if limit and limit != reply.output_tokens else ""
     yield Issue(Symptom.CUT_BY_LIMIT, Blame.STACK, f"The limit on output cut the reply inside {part}{spent}.{allowed}")
-
-
-def _stop(turn: Turn, *, has_tools: bool) -> Iterator[Issue]:
-    """A reply with no call ends the agent's work, which is wrong where it is empty or announces the next step."""
-    reply, answer = turn.reply, turn.reply.content.strip()
-    if not answer:
-        yield Issue(Symptom.SILENT_STOP, Blame.MODEL, "The model ended its turn at once, with no text and no call.")
-        return
-    if not has_tools or not (answer.endswith((":", "：")) or _ANNOUNCEMENT.search(answer[-300:])):
-        return
-    shown = f"`{excerpt(answer[-80:], 80)}`"
-    arrived = len(answer.encode(errors="replace")) + len(reply.reasoning.encode(errors="replace"))
-    if (reply.output_tokens or 0) > arrived / _CHARACTERS_PER_TOKEN + _TOKENS_OF_A_CALL:
-        detail = f"The model wrote {reply.output_tokens:,} tokens, and what came back ends at {shown}, with no call."
-        yield Issue(Symptom.CALL_SWALLOWED, Blame.SUSPECT, detail, turn.raw_output or "")
-    elif answer.endswith((":", "：")):
-        yield Issue(Symptom.SILENT_STOP, Blame.MODEL, f"The model announces a step and ends its turn: {shown}.")

@@ -1,7 +1,8 @@
 """What sending a session's bad turn again shows: how often it fails, in which mode, and whose doing that is."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from roofline_mcp.checks.issues import Blame, Issue, observe
 from roofline_mcp.checks.session.episodes import Episode
@@ -12,7 +13,10 @@ from roofline_mcp.checks.traffic import judge_traffic
 from roofline_mcp.observations import Facts, Symptom
 from roofline_mcp.recording.judgement import FailureRate, Judgement
 from roofline_mcp.recording.turn import Turn
+from roofline_mcp.wire.reply import SHUT_OUT_STATUSES
 
+# What came of asking the server. A fault is `gone` if it now gets right what it never did in the session.
+Trial = Literal["not_asked", "kept_out", "tried", "not_again", "gone"]
 # These lie in the client, or between turns, so one request cannot show them.
 _OF_NO_ONE_REQUEST = (Symptom.CALL_CHANGED, Symptom.TIMED_OUT, Symptom.PROMPT_TRUNCATED, Symptom.UNREACHABLE)
 # One mode is called sound when it would pass all its tries by luck less often than this.
@@ -39,7 +43,9 @@ def faults_when_resent(turn: Turn, episode: Episode) -> list[Issue] | None:
     """None for a reply that shows nothing, as when our own budget ended it."""
     reply, limit = turn.reply, turn.request.max_tokens
     is_our_cut = reply.finish == "length" and limit != episode.turn.request.max_tokens and reply.output_tokens == limit
-    is_refused_anew = reply.status >= 400 and episode.turn.reply.error is None
+    before = episode.turn.reply
+    is_shut_out = reply.status in SHUT_OUT_STATUSES and reply.status != before.status
+    is_refused_anew = is_shut_out or (reply.status >= 400 and before.error is None)
     if is_our_cut or is_refused_anew or reply.ending in ("timed_out", "stalled"):
         return None
     if episode.symptom is Symptom.CALL_LOOP and reply.calls and spell_calls(turn) == spell_calls(episode.turn):
@@ -57,13 +63,13 @@ def faults_when_resent(turn: Turn, episode: Episode) -> list[Issue] | None:
 
 
 def judge_resent(resent: Resent, episode: Episode) -> Judgement:
-    if resent.smallest and resent.smallest.refused_for:
-        return judge_traffic([resent.smallest])
     judged, on_chat = (_judged(turns, episode) for turns in (resent.turns, resent.on_chat))
+    failed = {turn: issues for turn, issues in judged.items() if issues}
+    rate = FailureRate.of(len(failed), len(judged)) if judged else None
+    if resent.smallest and resent.smallest.refused_for:
+        return replace(judge_traffic([resent.smallest]), failure_rate=rate)
     if not judged:
         return Judgement("inconclusive")
-    failed = {turn: issues for turn, issues in judged.items() if issues}
-    rate = FailureRate.of(len(failed), len(judged))
     if not failed:
         return Judgement("pass", failure_rate=rate)
     facts = _modes(judged)

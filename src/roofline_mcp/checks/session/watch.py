@@ -15,7 +15,7 @@ from roofline_mcp.recording.recording import Stack
 from roofline_mcp.recording.turn import Turn
 
 _MOST_TOOL_NAMES = 500
-# Nearly every client runs a call whatever reason for finishing comes with it.
+# Nearly every client runs a call whatever reason for finishing comes with it. One that we do not know must show it.
 _TOLERATED_BY_ANY = ("finish_reason",)
 
 
@@ -41,12 +41,15 @@ class _Conversation:
     last_faulty: int | None = None
     # Its last turn, if the client hung up on that.
     abandoned: Link | None = None
+    # What is wrong with its last turn, unless the client goes on to run that call.
+    on_trial: list[Flaw] = field(default_factory=list)
 
 
 class Watcher:
     def __init__(self, stack: Stack) -> None:
         client = known_clients().get(stack.client or "")
         self._tolerated = client.requests.tolerates if client and client.requests else _TOLERATED_BY_ANY
+        self._is_proven = self._tolerated is not _TOLERATED_BY_ANY
         self._window = stack.context_tokens
         self._linker = Linker()
         self._conversations: dict[int, _Conversation] = {}
@@ -58,12 +61,14 @@ class Watcher:
         link = self._linker.link(number, turn)
         if len(self._tools) < _MOST_TOOL_NAMES:
             self._tools |= {*turn.request.tools, *(call.name for call in turn.reply.calls if call.name)}
-        own = self._own_issues(link)
+        found = self._own_issues(link)
+        own = [replace(issue, blame=Blame.NOBODY) if issue.kind in self._tolerated else issue for issue in found]
         if link.is_side:
             return link, [Flaw(number, issue, number) for issue in own]
         conversation = self._conversation(link)
         flaws = [*self._of_the_turn_before(link, conversation), *(Flaw(number, issue, number) for issue in own)]
-        flaws += (Flaw(*found, number) for found in conversation.counts.issues(link, self._window))
+        flaws += (Flaw(*cut, number) for cut in conversation.counts.issues(link, self._window))
+        conversation.on_trial = [Flaw(number, issue, number) for issue in found if issue.kind in self._tolerated]
         if any(issue.blame is not Blame.NOBODY for issue in own):
             conversation.last_faulty = number
         if loop := conversation.rounds.add(link):
@@ -78,12 +83,13 @@ class Watcher:
         for link in filter(None, (conversation.abandoned for conversation in self._conversations.values())):
             if issue := waits.last_wait_issue(link.turn, self._slowest_s):
                 yield Flaw(link.number, issue, link.number)
+        if not self._is_proven:
+            yield from (flaw for conversation in self._conversations.values() for flaw in conversation.on_trial)
 
     def _own_issues(self, link: Link) -> list[Issue]:
         if timeout := waits.timeout_issue(link.turn):
             return [timeout]
-        issues = session_reply_issues(link, link.turn.request.tools or self._tools, self._window)
-        return [replace(issue, blame=Blame.NOBODY) if issue.kind in self._tolerated else issue for issue in issues]
+        return session_reply_issues(link, link.turn.request.tools or self._tools, self._window)
 
     def _conversation(self, link: Link) -> _Conversation:
         conversations = self._conversations
@@ -95,6 +101,9 @@ class Watcher:
     def _of_the_turn_before(self, link: Link, conversation: _Conversation) -> Iterator[Flaw]:
         if not (link.earlier and link.earlier_number):
             return
+        if conversation.on_trial and not self._is_proven:
+            self._is_proven = any(message.role == "tool" for message in link.news)
+            yield from () if self._is_proven else conversation.on_trial
         if link.relation == "retry" and waits.is_abandoned(link.earlier) and not link.turn.noted:
             yield Flaw(link.earlier_number, waits.retried_issue(link.earlier), link.number)
         elif conversation.last_faulty != link.earlier_number:

@@ -78,7 +78,9 @@ def _has_only_grown(link: Link, count: int, before: int) -> bool:
     assert link.earlier
     if link.turn.noted:
         # A client may clear old results and leave no note of it, so only a count that stands still is sure.
-        return count == before and bool(link.news)
+        # A user who rewinds and rewords a question may meet the same count by chance.
+        has_grown = any(message.role == "tool" or _is_round(count) for message in link.news)
+        return count == before and has_grown and not (link.turn.is_excerpt or link.earlier.is_excerpt)
     now, then = link.turn.request, link.earlier.request
     # A template may drop past thinking.
     thinking = sum(len(message.reasoning) for message in then.messages) if _has_a_question(link) else 0

@@ -56,6 +56,8 @@ class Recorder:
         try:
             _remember_keys(passage)
             exchange, first_output_s = read_passage(passage)
+            # LiteLLM takes a key in the body too.
+            _remember_key(text_at(exchange.request, "api_key") or "")
             silent_s = passage.total_s - (passage.arrivals[-1] if passage.arrivals else 0)
             timing = Timing(passage.sent_at, first_output_s, passage.total_s, silent_s)
             with self._lock:
@@ -130,6 +132,11 @@ def _client_of(passage: Passage) -> str | None:
 
 def _remember_keys(passage: Passage) -> None:
     for name, value in [*passage.request_headers.items(), *parse_qsl(passage.path.partition("?")[2])]:
-        if _NAMES_A_KEY.search(name) and len(known_keys()) < _MOST_KEYS:
+        if _NAMES_A_KEY.search(name):
             # Less a scheme such as `Bearer`.
-            remember_secret(value.strip().rpartition(" ")[2])
+            _remember_key(value.strip().rpartition(" ")[2])
+
+
+def _remember_key(key: str) -> None:
+    if len(known_keys()) < _MOST_KEYS:
+        remember_secret(key)

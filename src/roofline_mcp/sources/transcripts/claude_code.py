@@ -61,6 +61,7 @@ def read(records: Iterable[Json], threads: Threads) -> None:
     agents: dict[str, _Agent] = {}
     tools: dict[str, list[Json]] = {}
     seen: set[str] = set()
+    kind, agent = "", None
     for record in records:
         kind, uuid = as_text(record.get("type")), as_text(record.get("uuid"))
         if kind == "api-request-shape":
@@ -76,6 +77,9 @@ def read(records: Iterable[Json], threads: Threads) -> None:
             agent.thread.now = time_of(record.get("timestamp")) or agent.thread.now
             _HANDLERS[kind](agent, record)
             agent.earlier = agent.thread.now
+    if kind == "assistant" and agent and (last := agent.thread.last) and last.finish != "stop":
+        # The file ends before the record of the call.
+        last.is_partial = True
     turns = (turn for agent in agents.values() for turn in agent.thread.turns)
     if any(turn.ending == "abandoned" and turn.is_empty and not turn.ended_at for turn in turns):
         threads.note_gap("The transcript does not say what became of some requests, which count as abandoned.")
@@ -230,4 +234,6 @@ def _read_message(message: Json, turn: TurnDraft) -> None:
     messages.read_whole({**message, "content": []}, ending)
     turn.finish = ending.finish or turn.finish
     # Until the reply has ended, its count of output is that of the stream's first event.
-    turn.count(ending.prompt_tokens, ending.finish and ending.output_tokens, ending.cached_tokens)
+    turn.count(
+        ending.prompt_tokens, ending.finish and ending.output_tokens, ending.cached_tokens, ending.thinking_tokens
+    )

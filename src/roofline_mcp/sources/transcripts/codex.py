@@ -82,6 +82,8 @@ def read(records: Iterable[Json], threads: Threads) -> None:
             rollout.error(as_dict(record.get("error")))
         else:
             threads.skipped += kind not in (*_KINDS, *_IRRELEVANT)
+    if rollout:
+        rollout.end()
 
 
 class _Rollout:
@@ -100,6 +102,14 @@ class _Rollout:
         self._total: object = None
         self._has_usage_records = self._has_failed = False
         self._early_usage: Json = {}
+
+    def end(self) -> None:
+        """A file that was cut may start or end inside a reply."""
+        turns = self.thread.turns
+        if turns and not turns[0].news:
+            turns[0].is_partial = True
+        if self._open and self._uncounted:
+            self._open.is_partial = True
 
     def context(self, payload: Json) -> None:
         self._model = text_at(payload, "model") or self._model
@@ -231,7 +241,7 @@ _HANDLERS = {
 
 
 def _count(turn: TurnDraft, usage: Json) -> None:
-    turn.count(usage.get("input_tokens"), usage.get("output_tokens"), usage.get("cached_input_tokens"))
+    turn.count(*map(usage.get, ("input_tokens", "output_tokens", "cached_input_tokens", "reasoning_output_tokens")))
 
 
 def _without_heading(output: object) -> str:

@@ -17,7 +17,7 @@ _STATUS = re.compile(
 _ENDINGS: dict[Ending, re.Pattern[str]] = {
     "unreachable": re.compile(
         r"(?i)ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(?:HOST|NET)UNREACH|connect(?:ion)? ?(?:refused|timeout|failed)"
-        r"|(?:unable to|cannot) connect|error sending request"
+        r"|(?:unable to|cannot) connect|error sending request|^connection error\.?$"
     ),
     "timed_out": re.compile(r"(?i)timed? ?out|no stream activity|no data arrived|stalled"),
     "dropped": re.compile(

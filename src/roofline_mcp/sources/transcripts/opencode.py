@@ -12,7 +12,7 @@ from roofline_mcp.sources.transcripts.failures import end_early, fail
 from roofline_mcp.sources.transcripts.records import seconds_of
 from roofline_mcp.sources.transcripts.threads import Thread, Threads, TurnDraft
 
-_EXPORT = re.compile(r'\s*(?:Exporting session: \w+\s*)?\{\s*"info":\s*\{\s*"id":\s*"ses_')
+_EXPORT = re.compile(r'(?:.*\n){0,6}\s*(?:Exporting session: \w+\s*)?\{\s*"info":\s*\{(?s:.{0,2000}?)"id":\s*"ses_')
 _FINISH = {"tool-calls": "tool_calls", "content-filter": "content_filter", "unknown": None, "other": None}
 _PARTS = (
     "text",
@@ -123,7 +123,8 @@ def _read_ending(info: Json, turn: TurnDraft) -> None:
         return sum(count_at(info, "tokens", *path) or 0 for path in paths)
 
     cached = ("cache", "read")
-    turn.count(total(("input",), cached, ("cache", "write")), total(("output",), ("reasoning",)), total(cached))
+    thought = total(("reasoning",))
+    turn.count(total(("input",), cached, ("cache", "write")), total(("output",)) + thought, total(cached), thought)
     finish, kind, error = as_text(info.get("finish")), at(info, "error", "name"), as_dict(at(info, "error", "data"))
     turn.finish = _FINISH.get(finish, finish) or None
     if kind == "MessageOutputLengthError":

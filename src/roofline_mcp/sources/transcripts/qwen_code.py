@@ -22,6 +22,8 @@ _OF_THE_CHAT = "########"
 _COMPLAINT = re.compile(r'params(?:/\S+)? must |Tool "[^\n]*" not found')
 _NO_CONTENT = "(empty content)"
 _NO_FINISH = "Qwen Code does not write down why a reply ended, and closes broken arguments before it writes them down."
+_COUNTS_OF_AN_EVENT = ("input_token_count", "output_token_count", "cached_content_token_count", "thoughts_token_count")
+_COUNTS_OF_A_REPLY = ("promptTokenCount", "candidatesTokenCount", "cachedContentTokenCount", "thoughtsTokenCount")
 
 
 def recognises(record: Json) -> bool:
@@ -91,7 +93,7 @@ class _Chat:
         turn = thread.send(self.thread.now - (seconds_of(event.get("duration_ms")) or 0), is_side=True)
         turn.model, turn.ended_at = text_at(event, "model"), self.thread.now
         turn.first_output_s = seconds_of(event.get("ttft_ms"))
-        turn.count(*map(event.get, ("input_token_count", "output_token_count", "cached_content_token_count")))
+        turn.count(*map(event.get, _COUNTS_OF_AN_EVENT))
         turn.content = [as_text(event.get("response_text"))]
         has_failed = event["event.name"] == "qwen-code.api_error"
         if has_failed:
@@ -111,7 +113,7 @@ class _Chat:
             self._replying = self._next_reply(has_usage=bool(usage))
         turn = self._replying
         turn.model, turn.ended_at = turn.model or text_at(record, "model"), turn.ended_at or self.thread.now
-        turn.count(*map(usage.get, ("promptTokenCount", "candidatesTokenCount", "cachedContentTokenCount")))
+        turn.count(*map(usage.get, _COUNTS_OF_A_REPLY))
         for part in as_dicts(at(record, "message", "parts")):
             if call := as_dict(part.get("functionCall")):
                 turn.add_call(call.get("name"), call.get("args"), call.get("id"))

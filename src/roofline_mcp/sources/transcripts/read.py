@@ -31,8 +31,7 @@ __all__ = [
 
 _HEAD_BYTES = 64_000
 _OPENING_LINES = 30
-# A line of a paste's own words may stand above a transcript, but a log with a record in it is none.
-_LEAST_SHARE_OF_RECORDS = 0.6
+_LINES_OF_A_PREFACE, _MOST_SHARE_OF_OTHER_LINES = 4, 0.4
 _PASTED = "(pasted)"
 
 
@@ -75,10 +74,13 @@ def client_of(head: bytes) -> str | None:
     if opencode.is_export(text):
         return "opencode"
     lines = [line.strip() for line in text.split("\n") if line.strip()][:_OPENING_LINES]
-    records = [record for record in map(leading_members, lines) if record]
-    if len(records) < len(lines) * _LEAST_SHARE_OF_RECORDS:
+    records = {line: record for line in lines if (record := leading_members(line))}
+    # A few words of the user's may stand above a transcript, but a log with a record in it is none.
+    if sum(line not in records for line in lines) > max(_LINES_OF_A_PREFACE, len(lines) * _MOST_SHARE_OF_OTHER_LINES):
         return None
-    return next((name for record in records for name, each in _FORMATS.items() if each.recognises(record)), None)
+    return next(
+        (name for record in records.values() for name, each in _FORMATS.items() if each.recognises(record)), None
+    )
 
 
 def transcript_at(path: Path) -> Transcript:
@@ -120,7 +122,8 @@ def read_transcript_text(text: str) -> Recording:
     its_format = _FORMATS[client]
     threads = Threads(client, its_format.api)
     # A StringIO would take four bytes for each character.
-    its_format.read(its_format.records(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", newline="\n")), threads)
+    records = its_format.records(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", newline="\n"))
+    its_format.read(threads.sound(records), threads)
     return threads.recording(_PASTED)
 
 
@@ -148,7 +151,7 @@ def _threads_of(transcript: Transcript) -> Threads:
         return threads
     for path in _files_of(transcript):
         with _reading(path), open_text(path) as text:
-            its_format.read(its_format.records(text), threads)
+            its_format.read(threads.sound(its_format.records(text)), threads)
     return threads
 
 
@@ -164,6 +167,8 @@ def _reading(path: Path) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
+        if path.name == "-":
+            raise BadInput("A session is not read from stdin.", "Pipe it to `roofline-mcp explain`.") from None
         raise BadInput(f"{path} does not exist.", "Check the path, or leave it out for the newest session.") from None
     except OSError as error:
         raise BadInput(f"{path} cannot be read ({error.strerror}).", "Check the path and its permissions.") from None
@@ -174,5 +179,6 @@ def _reading(path: Path) -> Iterator[None]:
 def _unknown_format(name: str) -> BadInput:
     return BadInput(
         f"{name} is of an unknown format: no recording, or transcript of Claude Code, Codex, Qwen Code or OpenCode.",
-        "Record the session with `roofline-mcp tap URL -- CLIENT`, or give a log to {call:explain_failure}.",
+        "Give it as the client wrote it, one record to a line, or record the session with "
+        "`roofline-mcp tap URL -- CLIENT`. A log or an error message goes to `roofline-mcp explain`.",
     )

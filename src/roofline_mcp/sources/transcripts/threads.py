@@ -3,19 +3,19 @@
 import heapq
 import json
 from collections import deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from roofline_mcp.json_values import Json, as_count, as_text
 from roofline_mcp.models.detect import detect_name
 from roofline_mcp.recording.recording import Origin, Recording, Stack
-from roofline_mcp.recording.turn import Noted, Timing, Turn
+from roofline_mcp.recording.turn import Noted, Timing, Turn, both_ends
 from roofline_mcp.vocabulary import Api
 from roofline_mcp.wire.client import Ending
 from roofline_mcp.wire.reply import Call, Reply
 from roofline_mcp.wire.request import Message, Request
 
-_START_OF_A_TEXT = 1000
 _LONGEST_NAME = 300
 
 
@@ -39,10 +39,13 @@ class TurnDraft:
     prompt_tokens: int | None = None
     output_tokens: int | None = None
     cached_tokens: int | None = None
+    thinking_tokens: int | None = None
     status: int = 200
     error: str | None = None
     ending: Ending = "complete"
     client_error: str | None = None
+    # One of its records may be damaged, or lie beyond an end of the file.
+    is_partial: bool = False
 
     @property
     def is_empty(self) -> bool:
@@ -52,11 +55,12 @@ class TurnDraft:
         text = arguments if isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False)
         self.calls.append(Call(as_text(name), text, as_text(call_id) or None, as_text(namespace) or None))
 
-    def count(self, prompt_tokens: Any, output_tokens: Any, cached_tokens: Any) -> None:
+    def count(self, prompt_tokens: Any, output_tokens: Any, cached_tokens: Any, thinking_tokens: Any) -> None:
         """Clients write a zero where the server gave no count."""
         self.prompt_tokens = as_count(prompt_tokens) or self.prompt_tokens
         self.output_tokens = as_count(output_tokens) or self.output_tokens
         self.cached_tokens = as_count(cached_tokens) or self.cached_tokens
+        self.thinking_tokens = as_count(thinking_tokens) or self.thinking_tokens
 
 
 class Thread:
@@ -66,6 +70,7 @@ class Thread:
         self.news: list[Message] = []
         # The latest time that a record gave.
         self.now = 0.0
+        self._follows_damage = False
         self._name, self._compactions = name, 0
         self._latest: deque[TurnDraft] = deque(maxlen=4)
 
@@ -74,8 +79,9 @@ class Thread:
         return self.turns[-1] if self.turns else None
 
     def send(self, sent_at: float | None = None, *, is_side: bool = False) -> TurnDraft:
-        turn = TurnDraft(sent_at or self.now, f"{self._name}/{self._compactions}")
+        turn = TurnDraft(sent_at or self.now, f"{self._name}/{self._compactions}", is_partial=self._follows_damage)
         self.turns.append(turn)
+        self._follows_damage = False
         if not is_side:
             self.adopt(turn)
         return turn
@@ -86,12 +92,18 @@ class Thread:
         self.news.clear()
         self._latest.append(turn)
 
+    def note_damage(self) -> None:
+        """A record that could not be read may be part of the reply that is under way, or of the next."""
+        if self.last and not self.news:
+            self.last.is_partial = True
+        self._follows_damage = True
+
     def add_prompt(self) -> None:
         self.news.append(Message("user"))
 
     def add_result(self, call_id: Any, text: str, *, is_complaint: bool = False) -> None:
         """A complaint is a result that the client wrote itself, since it could not run the call."""
-        result = Message("tool", text[:_START_OF_A_TEXT], call_id=as_text(call_id) or None)
+        result = Message("tool", both_ends(text), call_id=as_text(call_id) or None)
         self.news.append(result)
         if is_complaint:
             callers = (turn for turn in reversed(self._latest) if any(call.id == result.call_id for call in turn.calls))
@@ -117,6 +129,17 @@ class Threads:
         if name not in self._threads:
             self._threads[name] = Thread(name)
         return self._threads[name]
+
+    def sound(self, records: Iterable[Json]) -> Iterator[Json]:
+        """The records less the damaged ones, which are counted."""
+        for record in records:
+            if record:
+                yield record
+                continue
+            self.skipped += 1
+            self.note_gap("Some records are damaged, so nothing is made of what the turns beside them lack.")
+            for thread in self._threads.values():
+                thread.note_damage()
 
     def note_gap(self, sentence: str) -> None:
         self._gaps[sentence] = None
@@ -148,12 +171,13 @@ class Threads:
             prompt_tokens=draft.prompt_tokens,
             output_tokens=draft.output_tokens,
             cached_tokens=draft.cached_tokens or (0 if counts_cache and draft.prompt_tokens else None),
+            thinking_tokens=draft.thinking_tokens,
             error=draft.error,
         )
         total_s = max(draft.ended_at - draft.sent_at, 0) if draft.ended_at else None
         timing = Timing(draft.sent_at, draft.first_output_s, total_s) if draft.sent_at else None
         noted = Noted(draft.conversation, draft.is_side, draft.news, draft.client_error)
-        return Turn("transcript", self._request(draft), reply, timing=timing, noted=noted)
+        return Turn("transcript", self._request(draft), reply, is_excerpt=draft.is_partial, timing=timing, noted=noted)
 
     def _request(self, draft: TurnDraft) -> Request:
         """Turns that ask alike share one request, so that its tools are read once."""
