@@ -270,3 +270,59 @@ async def test_a_reply_that_repeats_its_request_does_not_carry_it_into_the_repor
     report = load_report(caller.store, (await diagnosed(caller))["report_id"])
     assert "response.completed" in report.exchanges[0].body
     assert PRIVATE not in render_report(report, "json")
+
+
+async def test_an_error_that_comes_one_time_in_five_gets_its_rate(caller):
+    turns = itertools.count()
+    twist = Twist(refusal=lambda request: None if next(turns) % 5 else (500, "list index out of range"))
+    agent = Agent().work().refused(500, "list index out of range")
+    result = await on_server(caller, agent, gateway(twist, upstream=writing(WELL_WRITTEN)), repeat=10)
+    assert (result["failure_rate"]["failed"], result["failure_rate"]["tried"]) == (4, 20)
+
+
+async def test_an_exception_in_streams_alone_is_not_taken_for_a_missing_feature(caller):
+    twist = Twist(refusal=lambda request: (500, "list index out of range") if request["stream"] else None)
+    agent = Agent().work().refused(500, "list index out of range").work(1)
+    result = await on_server(caller, agent, gateway(twist, upstream=writing(WELL_WRITTEN)))
+    assert (causes(result)[0], result["failure_rate"]["rate"]) == ("stream_parser_bug", 0.5)
+
+
+@pytest.mark.parametrize("was_refused", [False, True])
+async def test_a_server_that_wants_a_key_has_not_been_tried(caller, was_refused):
+    agent = Agent().work().refused(400, "No.") if was_refused else Agent().work().turn(WELL_WRITTEN)
+    server = gateway(Twist(refusal=lambda request: (401, "Unauthorized")), upstream=writing("Hi."))
+    result = await on_server(caller, agent, server)
+    assert (result["failure_rate"], len(result["checked"])) == (None, 1)
+    assert "INFER_API_KEY" in result["checked"][0]
+    assert "could not be tried" in result["next_step"]
+
+
+async def test_no_change_is_advised_for_a_fault_that_does_not_come_again(caller):
+    result = await on_server(caller, Agent().work().turn(WELL_WRITTEN), gateway(upstream=writing(WELL_WRITTEN)))
+    assert result["next_step"].startswith("Change nothing yet")
+
+
+async def test_a_damaged_recording_is_not_simply_called_sound(caller):
+    path = Agent().work().turn(WELL_WRITTEN).save(caller.store)
+    lines = path.read_text().splitlines()
+    path.write_text("\n".join([*lines[:3], lines[3][:50], *lines[4:]]))
+    result = await diagnosed(caller)
+    assert "2 turns that could be read" in result["summary"]
+    assert (result["warnings"][0].endswith("is damaged: 3."), "missing" in result["next_step"]) == (True, True)
+
+
+async def test_a_sound_newest_session_leads_to_the_earlier_ones(caller):
+    broken = Agent().work().turn(WELL_WRITTEN).save(caller.store)
+    os.utime(broken, (broken.stat().st_mtime - 60,) * 2)
+    Agent().work(1).save(caller.store)
+    [earlier] = (await diagnosed(caller))["earlier_sessions"]
+    assert (await diagnosed(caller, session=earlier))["first_bad_turn"] == 5
+
+
+@pytest.mark.parametrize("words_after", range(0, 20, 2))
+async def test_a_key_is_hidden_wherever_the_quotation_of_a_replys_end_starts(caller, words_after):
+    secret = "0123456789abcdefghijABCDEFGHIJ"
+    Agent().work().turn(f"The key is sk-ant-api03-{secret} {'and ' * words_after}so I will use it:").save(caller.store)
+    result = await diagnosed(caller)
+    assert result["first_bad_turn"] == 5
+    assert secret[-6:] not in json.dumps(result)

@@ -68,7 +68,7 @@ async def test_a_wrong_call_is_told_how_to_call_again(caller, tool, arguments, a
 async def test_an_unknown_tool_is_a_protocol_error_with_the_nearest_name(caller, mode):
     async with Client(make_server(caller), mode=mode) as client:
         with pytest.raises(MCPError, match="Did you mean `diagnose_backend`") as refusal:
-            await client.call_tool("diagnose_server", {})
+            await client.call_tool("diagnose_backends", {})
     assert refusal.value.code == -32602
 
 

@@ -20,7 +20,7 @@ def summarize(judged: SessionJudgement, evidence: Judgement, findings: Sequence[
         number = judged.episodes[0].number
         sentences = [f"Turn {number:,} of {count:,} is the first that went wrong: {judged.rows[number - 1].mark}."]
     else:
-        turns = f"the {turns} that could be read" if origin.gaps else turns
+        turns = f"the {turns} that could be read" if origin.gaps and origin.kind == "recording" else turns
         sentences = [f"Nothing went wrong in {turns}{'' if judged.has_sound_call else ', but no call was made'}."]
     if evidence.verdict == "fail" and findings:
         first = findings[0]
@@ -50,7 +50,7 @@ def next_step(judged: SessionJudgement, findings: Sequence[Finding], origin: Ori
     if trial == "kept_out":
         return f"{rewind}Change nothing yet: the turn could not be tried. Mend what `checked` says, and try it again."
     if trial == "not_again":
-        rare = "Change nothing yet: the fault is rare, or was mended. If it comes back, try it with {option:repeat} 20."
+        rare = "Change nothing yet: the fault is rare, or was mended. A higher {option:repeat} tells which."
         return f"{rewind}{door.say(rare)}"
     if trial == "not_asked":
         again = "{Call:diagnose_session} with {option:url}, to try that turn on the server before any change."

@@ -10,7 +10,11 @@ _OF_OUR_READERS = re.compile(
 _JSON_AT_THE_TOP = re.compile(r"(?:.*\n){0,6}[\s\ufeff]*\[?\s*\{")
 # Transcripts wrap each message in a record. No request, reply or stream holds a user's message so.
 _IN_A_RECORD = r'"(?:message|payload)":\s*\{[^{}\[]{0,300}"role":\s*"(?:%s)"'
-_BOTH_SIDES = (re.compile(_IN_A_RECORD % "user"), re.compile(_IN_A_RECORD % "assistant|model"))
+_BOTH_SIDES = (
+    re.compile(_IN_A_RECORD % "user" + r'|"payload":\s*\{\s*"type":\s*"function_call_output"'),
+    re.compile(_IN_A_RECORD % "assistant|model"),
+)
+_TURN_OF_A_RECORDING = re.compile(r'(?m)^\{"turn":\{"number":')
 
 
 def may_be_a_session(text: str) -> bool:
@@ -19,4 +23,7 @@ def may_be_a_session(text: str) -> bool:
 
 def is_some_transcript(text: str) -> bool:
     """Of any client, in any layout. It must not be read as a log, since it holds whatever the agent read."""
-    return bool(_JSON_AT_THE_TOP.match(text, 0, _HEAD)) and all(side.search(text, 0, 8 * _HEAD) for side in _BOTH_SIDES)
+    if not _JSON_AT_THE_TOP.match(text, 0, _HEAD):
+        return False
+    head = text[: 8 * _HEAD]
+    return all(side.search(head) for side in _BOTH_SIDES) or bool(_TURN_OF_A_RECORDING.search(head))

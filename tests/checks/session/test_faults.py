@@ -10,6 +10,7 @@ from tests.support.sessions import Agent, as_text, call
 each_api = pytest.mark.parametrize("api", ["chat", "messages", "responses"])
 WRITE = {"path": "notes.md", "content": "A first line.\nA second line, which is longer.\n"}
 CUT = '{"path": "notes.md", "content": "A first li'
+LONG_PROSE = "".join(f"Line {number} of the plan is about part {number * 7919}.\n" for number in range(600))
 
 
 def at_work(api="chat", **fields):
@@ -25,6 +26,11 @@ def at_work(api="chat", **fields):
         ({"content": '<tool_call>\n{"name": "write", "arguments": {"path": "a" "b"}}\n</tool_call>'}, "model_degraded"),
         ({"completion_tokens": 70}, "engine_parser_bug"),
         ({"content": "Let me write the file.", "completion_tokens": 90}, "engine_parser_bug"),
+        ({"content": "Let me update config.py.", "completion_tokens": 90}, "engine_parser_bug"),
+        ({"content": "It is stale. Now I need to update it.", "completion_tokens": 90}, "engine_parser_bug"),
+        ({"content": "Reading the file now.", "reasoning": as_text("read", path="a.py")}, "engine_parser_bug"),
+        ({"content": LONG_PROSE + as_text("write", **WRITE)}, "engine_parser_bug"),
+        ({"content": LONG_PROSE + "</think>\n\nIt works."}, "reasoning_parser_missing"),
         ({}, "model_degraded"),
         ({"content": "Now I will write the file:"}, "model_degraded"),
         ({"content": "<think>\nThe build is fine.\n</think>\n\nIt works."}, "reasoning_parser_missing"),
@@ -63,6 +69,9 @@ def test_a_call_as_text_from_the_first_turn_on_is_a_fault_of_the_launch():
         {"path": "notes.md"},
         {"path": "notes.md", "content": "A first line."},
         {"path": "notes.md", "content": "A first lne, which is longer.\n"},
+        {"path": "notes.md", "content": None},
+        {"path": "notes.md", "content": "which is longer.\n"},
+        {"path": "notes.md", "content": "A first line.A second line, which is longer."},
         {"__unparsedToolInput": {"raw": CUT}},
     ],
 )
@@ -178,3 +187,44 @@ def test_a_subagents_fault_counts_and_turns_are_numbered_as_sent():
     agent = at_work()
     Agent(task="Look around.", exchanges=agent.exchanges).work(2).turn(as_text("read", path="a.py"))
     assert agent.work(2).outcome() == (7, "engine_parser_bug")
+
+
+def test_a_client_that_decodes_a_call_as_latin_1():
+    sent, text = call("write", {"path": "a", "content": "Café 日本"}), "Café 日本".encode().decode("latin-1")
+    returned = call("write", {"path": "a", "content": text}) | {"id": sent["id"]}
+    assert at_work().turn(calls=[sent], returned=[returned]).turn("Sorry.").outcome() == (5, "client_mishandles_calls")
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "result"),
+    [
+        ("bash", {"command": "npm test 2>&1 | tail -20"}, "1 pending, 2 failing (3{}ms)"),
+        ("read", {"path": "src/watcher.py"}, "The file.<system-reminder>9{} left</system-reminder>"),
+        ("write", {"path": "a.js", "content": "await sleep(1)"}, "Denied at 10:4{}:07"),
+        ("bash", {"command": "make"}, "No rule.\nProcess Group PGID: 9{}"),
+    ],
+)
+def test_a_loop_shows_whatever_its_calls_speak_of_and_its_results_are_stamped_with(name, arguments, result):
+    agent = at_work()
+    for step in range(6):
+        agent.turn(calls=[call(name, arguments)], result=result.format(step))
+    assert agent.outcome() == (6, "model_degraded")
+
+
+def test_with_no_count_of_tokens_the_model_is_not_said_to_have_stopped():
+    assert at_work().turn("Now the file:", completion_tokens=None).outcome() == (5, "engine_parser_bug")
+
+
+@pytest.mark.parametrize("user_goes_on", [False, True])
+def test_a_wrong_reason_for_finishing_is_a_fault_if_an_unknown_client_never_runs_such_a_call(user_goes_on):
+    agent = at_work().turn("Writing.", [call("write", WRITE)], finish="stop", returned=[])
+    assert (agent.says("Why did you stop?").turn("Sorry.") if user_goes_on else agent).outcome()[0] == 5
+
+
+def test_a_session_that_ends_on_a_refused_request_for_a_summary():
+    agent = at_work().says("Sum it up.")
+    del agent.fields["tools"]
+    assert agent.refused(400, "This model's maximum context length is 4096 tokens.").outcome() == (
+        5,
+        "context_too_small",
+    )

@@ -28,6 +28,10 @@ EXAMPLE = '''<think>plan</think>
         f"The file ends with\n{as_text('read', path='a.py')}",
         "The function read() returns bytes, and write(data=...) takes them.",
         "I'll leave the rest as it is.",
+        "I need the host's name. Please paste it here:",
+        "## The <think> Tag\n\nIt opens the thinking.",
+        "The old price was <s>10</s>",
+        f"The format looks like this:\n\n{as_text('get_weather', city='Paris')}",
         "Let me know if you want more.",
         "The log says: CUDA out of memory, and ImportError.",
     ],
@@ -118,6 +122,10 @@ def test_a_busy_server_that_is_waited_out_is_a_warning_and_one_that_is_not_is_a_
     [
         ("sleep 5; curl -s localhost/health", ["down"] * 8),
         ("make next", ["built a", "built b", "built c", "built d", "built e"]),
+        ("./migrate --next", [f"Applied {done}/6" for done in range(6)]),
+        ("make test", ["A long banner.\n" * 200 + f"FAILED test_{name}" for name in "abcdef"]),
+        ("gh run view 7", ['{"status": "in_progress"}'] * 6),
+        ("tail -n 5 build.log", ["Linking"] * 6),
         ("make", ["failed"] * 3),
     ],
 )
@@ -164,3 +172,15 @@ def test_what_the_client_tolerates_is_no_fault():
     agent = Agent().work(1).turn(calls=[call("read", {"path": "a.py"}) | {"id": ""}], finish="stop").work(1)
     assert agent.outcome(client="qwen-code") is None
     assert agent.outcome(client="opencode") == (2, "engine_parser_bug")
+
+
+def test_an_unknown_client_may_show_that_it_runs_a_call_with_any_reason_for_finishing():
+    agent = Agent()
+    for name in "ab":
+        agent.turn(calls=[call("read", {"path": name})], finish="stop")
+    assert agent.outcome() is None
+
+
+def test_thinking_that_is_counted_and_not_shown_is_no_swallowed_call():
+    counts = {"completion_tokens": 420, "completion_tokens_details": {"reasoning_tokens": 410}}
+    assert Agent().work().turn("It passes. I'll report back on Monday.", **counts).outcome() is None

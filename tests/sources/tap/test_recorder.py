@@ -41,14 +41,15 @@ def test_turns_are_the_posts_to_the_three_apis_in_the_order_sent(tap, upstream):
 
 def test_no_key_is_stored_and_the_clients_is_never_used(start, upstream):
     tap = start(upstream.url, "--record", "session.jsonl", env={"INFER_API_KEY": "of-the-operator"})
-    keys = ["of-the-operator", "of-the-bearer", "of-the-header", "of-the-query"]
+    keys = ["of-the-operator", "of-the-bearer", "of-the-header", "of-the-query", "of-the-body"]
     halves = [event({"content": half}) for key in keys for half in (f" {key[:7]}", key[7:])]
     upstream.reply = whole(b"".join(halves), "200 OK", "X-Echo: of-the-bearer")
     headers = {"Authorization": "Bearer of-the-bearer", "X-Api-Key": "of-the-header"}
-    assert tap.ask(saying(" ".join(keys)), f"{CHAT}?key=of-the-query", headers) == b"".join(halves)
+    asked = saying(" ".join(keys)) | {"api_key": "of-the-body"}
+    assert tap.ask(asked, f"{CHAT}?key=of-the-query", headers) == b"".join(halves)
     _, *printed = tap.end()
     assert [key for key in keys if key in tap.file.read_text() + "".join(printed)] == []
-    assert tap.recording().turns[0].reply.content.split() == ["<redacted>"] * 4
+    assert tap.recording().turns[0].reply.content.split() == ["<redacted>"] * 5
     assert {dict(head.headers)[b"authorization"] for head in upstream.own_requests} == {b"Bearer of-the-operator"}
 
 

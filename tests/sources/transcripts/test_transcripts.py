@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 from dataclasses import replace
 
 import pytest
@@ -14,6 +15,7 @@ from roofline_mcp.sources.transcripts import transcript
 from roofline_mcp.sources.transcripts.read import read_transcript_text, transcripts_of
 from tests.real.clients.stories import ALARMING
 from tests.support.sessions import as_text
+from tests.support.tap import PROGRAM
 from tests.support.transcripts import CLIENTS, Step, exported, reads, write_transcript
 
 pytestmark = pytest.mark.anyio
@@ -159,3 +161,50 @@ def test_a_value_of_another_type_never_crashes_a_reader(as_text_of, client, data
         node[key] = data.draw(st.sampled_from([None, True, -1, 1e300, "", "\ud800", [], [[]], {}, {"type": []}]))
     recording = read_transcript_text("\n".join(map(json.dumps, records)))
     assert len(judge_session(recording).rows) == len(recording.turns)
+
+
+def alarming(count=4):
+    return [*(replace(step, result="\n".join(ALARMING)) for step in reads(count)), Step("All is read.")]
+
+
+@each_client
+async def test_explain_knows_a_transcript_below_a_few_words_and_in_a_fence(caller, as_text_of, client):
+    evidence = f"My agent broke.\n\nHere it is:\n```json\n{as_text_of(client, alarming())}\n```\n"
+    explained = (await call_tool("explain_failure", {"evidence": evidence}, caller)).fields
+    assert outcome(explained) == ("pass", None, [])
+
+
+@pytest.mark.parametrize("client", CLIENTS[:3])
+async def test_explain_does_not_read_a_reformatted_transcript_as_a_log(caller, as_text_of, client):
+    records = list(map(json.loads, as_text_of(client, alarming()).splitlines()))
+    with pytest.raises(BadInput, match="unknown format"):
+        await call_tool("explain_failure", {"evidence": json.dumps(records, indent=2)}, caller)
+
+
+async def test_nor_another_clients(caller):
+    said = [{"message": {"role": role, "content": "\n".join(ALARMING)}} for role in ("user", "assistant", "result")]
+    with pytest.raises(BadInput, match="unknown format"):
+        await call_tool("explain_failure", {"evidence": "\n".join(map(json.dumps, said))}, caller)
+
+
+@pytest.mark.parametrize("client", CLIENTS[:3])
+def test_a_sound_session_that_is_cut_or_damaged_at_any_line_raises_no_alarm(as_text_of, client):
+    lines = as_text_of(client, alarming(8)).splitlines()
+    for place in range(3, len(lines) - 8):
+        for kept in (lines[:place], lines[place:], [*lines[:place], lines[place][:40], *lines[place + 1 :]]):
+            assert judge_session(read_transcript_text("\n".join(kept))).episodes == [], place
+
+
+@each_client
+def test_explain_opens_a_sessions_file_as_session_does(write, client):
+    path = str(write(client, [*alarming()[:-1], AS_TEXT[-1]]))
+    printed = [subprocess.run([*PROGRAM, word, path, "--json"], capture_output=True) for word in ("explain", "session")]
+    explained, expected = (json.loads(each.stdout) for each in printed)
+    assert (explained["first_bad_turn"], explained["findings"]) == (5, expected["findings"])
+
+
+def test_a_report_is_not_written_over_its_session(project):
+    (path := project / "exported.json").write_text(exported(AS_TEXT))
+    ended = subprocess.run([*PROGRAM, "session", path, "--report", path.name], capture_output=True, text=True)
+    assert "written over the session" in ended.stderr
+    assert path.read_text() == exported(AS_TEXT)

@@ -8,7 +8,7 @@ from typing import Any
 
 from roofline_mcp.checks.issues import Blame, Issue
 from roofline_mcp.checks.session.links import Link
-from roofline_mcp.json_values import children
+from roofline_mcp.json_values import children, parse_json
 from roofline_mcp.observations import Symptom
 from roofline_mcp.text import excerpt
 from roofline_mcp.wire.reply import Call
@@ -69,6 +69,8 @@ def _lost_values(sent: Any, returned: Any, path: str) -> Iterator[str]:
         whole, left = "".join(sent.split()), "".join(returned.split())
         if len(left) < len(whole) and whole.startswith(left):
             yield f"with {shown} cut from {len(sent):,} to {len(returned):,} characters"
+        elif whole == left and len(returned.split()) < len(sent.split()) and parse_json(sent) is None:
+            yield f"without spaces or line breaks between the words of {shown}"
         elif _lacks_its_start(whole, left):
             yield f"without the start of {shown}: {len(returned):,} of {len(sent):,} characters are left"
         elif _is_misdecoded(whole, left):

@@ -10,8 +10,11 @@ from roofline_mcp.checks.written import LONGEST_TEXT, MARKER, Written, unquoted
 from roofline_mcp.observations import Symptom
 
 _ANY_MARKER = re.compile(MARKER)
-# In a heading, one of a list, or in the middle of a sentence. An answer that follows thinking starts with a capital.
-_IN_PASSING = re.compile(rf"(?m)(?:(?<=[ (/]){MARKER}(?=[,.;:)/]| [^A-Z<{{\[])|^ {{0,8}}[-*] {MARKER}|^#{{1,6}} .*)")
+# In a heading or struck-out text, one of a list, or in the middle of a sentence.
+# An answer that follows thinking starts with a capital.
+_IN_PASSING = re.compile(
+    rf"(?m)(?:(?<=[ (/]){MARKER}(?=[,.;:)/]| [^A-Z<{{\[])|^ {{0,8}}[-*] {MARKER}|^#{{1,6}} .*|<s>[^<\n]{{1,80}}</s>)"
+)
 _AN_EXAMPLE_FOLLOWS = re.compile(r"(?i)\b(?:like this|example|format|form)\b[^.\n]{0,40}:\s*$")
 _END_OF_A_CALL = (">", "}", "]", ")", "▷", "```")
 # A shorter passage, such as a lone tag, is in a file by chance.

@@ -163,7 +163,8 @@ class _Agent:
     def system(self, record: Json) -> None:
         kind, error = record.get("subtype"), record.get("error")
         if kind == "compact_boundary":
-            if self._waiting and at(record, "compactMetadata", "trigger") == "auto":
+            is_unanswered = self._waiting and not self._waiting[-1].is_partial
+            if is_unanswered and at(record, "compactMetadata", "trigger") == "auto":
                 # It compacts in the middle of a request only when the server refuses that as too long.
                 self._fail("Prompt is too long", 400)
             self._stop_waiting()

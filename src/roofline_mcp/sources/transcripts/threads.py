@@ -99,12 +99,16 @@ class Thread:
         self._follows_damage = True
 
     def add_prompt(self) -> None:
-        self.news.append(Message("user"))
+        self._add_news(Message("user"))
+
+    def _add_news(self, message: Message) -> None:
+        self.news.append(message)
+        self._follows_damage = False
 
     def add_result(self, call_id: Any, text: str, *, is_complaint: bool = False) -> None:
         """A complaint is a result that the client wrote itself, since it could not run the call."""
         result = Message("tool", both_ends(text), call_id=as_text(call_id) or None)
-        self.news.append(result)
+        self._add_news(result)
         if is_complaint:
             callers = (turn for turn in reversed(self._latest) if any(call.id == result.call_id for call in turn.calls))
             if caller := next(callers, None):
