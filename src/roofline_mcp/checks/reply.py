@@ -49,6 +49,8 @@ def reply_issues(turn: Turn) -> Iterator[Issue]:
 
 def _thinking_in_answer(turn: Turn) -> Iterator[Issue]:
     content, thinking = turn.reply.content[:LONGEST_TEXT], turn.reply.reasoning.strip()
+    if not content:
+        return
     shown = f"`{excerpt(content, 100)}`"
     if classify_thinking_text(unquoted(content, turn.request)):
         # Where thinking was separated, the model may have written one marker too many.
@@ -111,8 +113,8 @@ def _swallowed(turn: Turn) -> Issue:
 
 def _stray_text(turn: Turn) -> Iterator[Issue]:
     content = turn.reply.content[:LONGEST_TEXT]
-    own = unquoted(content, turn.request)
-    if SPECIAL_TOKEN.search(own) or has_call_markup(own) or is_tail_of_json(own):
+    own = content and unquoted(content, turn.request)
+    if own and (SPECIAL_TOKEN.search(own) or has_call_markup(own) or is_tail_of_json(own)):
         detail = f"Markup leaks into the answer: `{excerpt_of_end(content, 100)}`."
         yield Issue(Symptom.MARKER_LEAKED, Blame.SUSPECT, detail, content)
 

@@ -63,10 +63,15 @@ class Rounds:
             self.steps[-1].results = results
         spelled = spell_calls(link.turn)
         is_asked_anew = link.relation == "retry" or (link.news and not results)
-        if is_asked_anew or not spelled or any(map(_waits, reply.calls)) or any(map(_is_unfinished, results)):
+        is_a_repeat = any(step.calls == hash(spelled) for step in self.steps)
+        is_waiting = is_a_repeat and (any(map(_waits, reply.calls)) or any(map(_is_unfinished, results)))
+        if is_asked_anew or not spelled or is_waiting:
             self.steps.clear()
         if spelled:
             self.steps.append(_Step(link.number, hash(spelled), reply.prompt_tokens))
+        if not is_a_repeat:
+            self.since = None
+            return None
         cycle, repeats = max(((size, self._repeats(size)) for size in range(1, _LONGEST_CYCLE + 1)), key=_rounds)
         if _rounds((cycle, repeats)) < ROUNDS_OF_A_LOOP:
             self.since = None

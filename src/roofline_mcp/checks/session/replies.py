@@ -84,8 +84,9 @@ def _calls_only_what_is_offered(turn: Turn) -> bool:
 def _is_cut(turn: Turn) -> bool:
     """Some engines end a call that the limit cut as if it were whole."""
     reply, limit = turn.reply, turn.request.max_tokens
-    is_broken = any(call.values is None for call in reply.calls) or not (reply.calls or reply.content.strip())
-    return reply.finish == "length" or (is_broken and limit is not None and reply.output_tokens == limit)
+    if reply.finish == "length" or limit is None or reply.output_tokens != limit:
+        return reply.finish == "length"
+    return any(call.values is None for call in reply.calls) or not (reply.calls or reply.content.strip())
 
 
 def _cut(turn: Turn, window: int | None) -> Iterator[Issue]:
