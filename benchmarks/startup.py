@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks.measure import PROGRAM, Cost, Targets, side_by_side
 from benchmarks.session import Session
+from roofline_mcp.operations.tools import TOOLS
 
 _ROUNDS = 15
 _BASELINE = Path(__file__).with_name("one_tool_server.py")
@@ -33,7 +34,7 @@ def main() -> int:
         home = Path(folder)
         (home / "config.toml").write_text(_CONFIG)
         contenders = {
-            "roofline-mcp": functools.partial(start_cost, [PROGRAM, "--config", "config.toml"], home, 8),
+            "roofline-mcp": functools.partial(start_cost, [PROGRAM, "--config", "config.toml"], home, len(TOOLS)),
             "one-tool server": functools.partial(start_cost, [sys.executable, _BASELINE], home, 1),
         }
         ours, baseline = side_by_side(contenders, _ROUNDS).values()

@@ -1,5 +1,6 @@
 """How long `roofline-mcp session` takes on a large transcript of each client, as a whole process, and its memory."""
 
+import functools
 import json
 import multiprocessing
 import random
@@ -7,14 +8,16 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.measure import PROGRAM, Cost, Targets, clean_environ, process_cost
+from benchmarks.measure import PROGRAM, Cost, Targets, clean_environ, process_cost, side_by_side
 
 CLIENTS = ("claude-code", "codex", "qwen-code", "opencode")
 MEGABYTE = 1_000_000
 _WORDS = ("def", "return", "self", "except ImportError:", "<tool_call>", "if", "for", "résumé", '"value"', "None", "\n")
 _SAMPLE_TURNS = 200
+_ROUNDS = 5
 
 
 def write(client: str, home: Path, size: int) -> None:
@@ -36,41 +39,48 @@ def write(client: str, home: Path, size: int) -> None:
     sample.unlink()
     path = write_transcript(client, steps(turns), home, home)
     (home / "transcript").symlink_to(path)
-    print(f"{client}: {path.stat().st_size / MEGABYTE:.0f} MB, {turns:,} turns", end=": ", flush=True)
+    print(f"{client}: {path.stat().st_size / MEGABYTE:.0f} MB, {turns:,} turns", flush=True)
 
 
-def cost_of(client: str, size: int) -> Cost:
-    with tempfile.TemporaryDirectory() as folder:
-        home = Path(folder)
-        # In another process, since this one's size would count in the program's peak.
-        writer = multiprocessing.get_context("fork").Process(target=write, args=(client, home, size))
-        writer.start()
-        writer.join()
-        argv = [PROGRAM, "session", (home / "transcript").resolve(), "--json"]
-        cost = sorted((process_cost(argv, clean_environ(home)) for _ in range(3)), key=lambda each: each.wall_s)[1]
-    print(cost)
-    return cost
+def diagnosis_of(client: str, size: int, folder: Path) -> Callable[[], Cost]:
+    home = Path(tempfile.mkdtemp(dir=folder))
+    # In another process, since this one's size would count in the program's peak.
+    writer = multiprocessing.get_context("fork").Process(target=write, args=(client, home, size))
+    writer.start()
+    writer.join()
+    argv = [PROGRAM, "session", (home / "transcript").resolve(), "--json"]
+    return functools.partial(process_cost, argv, clean_environ(home))
 
 
-def refusal_s() -> float:
-    with tempfile.TemporaryDirectory() as folder, Path(folder, "large.jsonl").open("w") as file:
+def refusal_cost(folder: Path) -> Cost:
+    """Only its time."""
+    with (folder / "large.jsonl").open("w") as file:
         print(json.dumps({"parentUuid": None, "isSidechain": False}), file=file)
         file.truncate(501 * MEGABYTE)
-        started = time.perf_counter()
-        ended = subprocess.run([PROGRAM, "session", file.name], env=clean_environ(Path(folder)), capture_output=True)
-        return time.perf_counter() - started if b"over the limit" in ended.stderr else float("inf")
+    started = time.perf_counter()
+    ended = subprocess.run([PROGRAM, "session", file.name], env=clean_environ(folder), capture_output=True)
+    if b"over the limit" not in ended.stderr:
+        raise RuntimeError("A transcript of 501 MB was not refused.")
+    return Cost(time.perf_counter() - started, 0, 0)
 
 
 def main() -> int:
     targets = Targets()
     for client in CLIENTS:
-        usual, double = (cost_of(client, size * MEGABYTE) for size in (50, 100))
+        with tempfile.TemporaryDirectory() as folder:
+            sizes = {f"{client}, {size} MB": diagnosis_of(client, size * MEGABYTE, Path(folder)) for size in (50, 100)}
+            usual, double = side_by_side(sizes, _ROUNDS).values()
         targets.at_most(f"{client}: seconds for 50 MB", usual.wall_s, 5)
         targets.at_most(f"{client}: MB of memory for 50 MB", usual.memory_mb, 300)
         targets.at_most(f"{client}: time for 100 MB, as a multiple", double.wall_s / usual.wall_s, 2.2)
         targets.at_most(f"{client}: memory for 100 MB, as a multiple", double.memory_mb / usual.memory_mb, 2)
-    small = cost_of("claude-code", MEGABYTE // 10)
-    targets.at_most("refusing 501 MB, as a multiple of a short session's time", refusal_s() / small.wall_s, 1.2)
+    with tempfile.TemporaryDirectory() as folder:
+        contenders = {
+            "a short session": diagnosis_of("claude-code", MEGABYTE // 10, Path(folder)),
+            "a refusal": functools.partial(refusal_cost, Path(folder)),
+        }
+        short, refusal = side_by_side(contenders, _ROUNDS).values()
+    targets.at_most("refusing 501 MB, as a multiple of a short session's time", refusal.wall_s / short.wall_s, 1.2)
     return targets.exit_code()
 
 
