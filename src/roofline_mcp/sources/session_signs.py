@@ -7,7 +7,7 @@ _OF_OUR_READERS = re.compile(
     r'"(?:parentUuid|session_?[Ii][Dd]|leafUuid|messageId|payload|thread_id|ses_\w+|roofline-mcp recording)"'
     r"|\A(?:\s*recording-|SQLite format 3)"
 )
-_JSON_AT_THE_TOP = re.compile(r"(?:.*\n){0,6}[\s\ufeff]*\[?\s*\{")
+_JSON_AT_THE_TOP = re.compile(r"(?:.*\n){0,6}[\s\ufeff]*+\[?\s*+\{")
 # Transcripts wrap each message in a record. No request, reply or stream holds a user's message so.
 _IN_A_RECORD = r'"(?:message|payload)":\s*\{[^{}\[]{0,300}"role":\s*"(?:%s)"'
 _BOTH_SIDES = (

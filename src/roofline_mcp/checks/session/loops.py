@@ -20,7 +20,7 @@ ROUNDS_OF_A_LOOP = 3
 SHORT_LOOP = "short_loop"
 # To wait for something is to ask again and again.
 _WAITING_TOOL = re.compile(r"(?i)sleep|wait|poll|monitor|stdin|(?:bash|task|shell)_?output")
-_WAITING_COMMAND = re.compile(r"(?:^|[;&\n]|\bdo\b)\s*(?:sleep|wait|watch|tail)\b")
+_WAITING_COMMAND = re.compile(r"(?:^|[;&\n]|\bdo\b)[ \t]*(?:sleep|wait|watch|tail)\b")
 _UNFINISHED = re.compile(r"(?i)(?<!\d )\b(?:in[_ ]progress|pending|queued|still running)\b")
 _LONGEST_STATUS = 400
 # What clients and programs put into a result anew each time. Any other number may be progress.
