@@ -95,11 +95,17 @@ class Upstream(socketserver.ThreadingTCPServer):
         self._tls, self._visits, self._sockets = tls, queue.Queue(), []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
+    def get_request(self):
+        """Noted here and not in its thread, so that `close` cannot miss it."""
+        connection, address = super().get_request()
+        if self._tls:
+            connection = self._tls.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
+        self._sockets.append(connection)
+        return connection, address
+
     def process_request_thread(self, connection, address):
         with contextlib.suppress(OSError, h11.ProtocolError):
             connection.settimeout(PATIENCE_S)
-            connection = self._tls.wrap_socket(connection, server_side=True) if self._tls else connection
-            self._sockets.append(connection)
             visit = Visit(connection, h11.Connection(h11.SERVER))
             visit.head = visit.next_event()
             if not isinstance(visit.head, h11.Request):
