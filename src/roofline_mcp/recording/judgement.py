@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from roofline_mcp.doors import Door
 from roofline_mcp.observations import Facts, Observation
+from roofline_mcp.recording.recording import EarlyEnd
 from roofline_mcp.recording.turn import Turn
 from roofline_mcp.vocabulary import CheckStatus, Verdict
 
@@ -60,6 +61,8 @@ class Judgement:
     # A sentence for each thing that is wrong with a probe's turn, and the turns that made a check fail.
     remarks: Mapping[Turn, Sequence[str]] = field(default_factory=dict)
     failed: frozenset[Turn] = frozenset()
+    # Why some checks have no result: the run ended early, or replies took too long.
+    unfinished: EarlyEnd | None = None
 
     @property
     def statuses(self) -> dict[str, CheckStatus]:

@@ -85,6 +85,30 @@ class Origin:
 
 
 @dataclass(frozen=True)
+class Speed:
+    """How fast a smoke test went, over all its requests together."""
+
+    seconds: float
+    replies: int
+    # Those that were planned or asked for, whether or not they came.
+    wanted: int
+    # None until the server has written enough to measure.
+    tokens_per_s: float | None = None
+    # How long the whole run would take at this speed.
+    needed_s: float | None = None
+    model_thinks: bool = False
+
+
+@dataclass(frozen=True)
+class EarlyEnd:
+    """Why a smoke test stopped before its last reply."""
+
+    reason: Literal["cancelled", "too_slow", "rate_limited", "server_lost"]
+    # A sentence of our own, which names the requests that were open where that matters.
+    detail: str
+
+
+@dataclass(frozen=True)
 class Recording:
     stack: Stack
     turns: Sequence[Turn] = ()
@@ -93,6 +117,10 @@ class Recording:
     rounds: int = 1
     # The same probes on the engine, where these went through a proxy.
     direct: "Recording | None" = None
+    speed: Speed | None = None
+    early_end: EarlyEnd | None = None
+    # A sentence for each thing that the servers behind one address say differently of themselves.
+    differing_facts: Sequence[str] = ()
     account: Account | None = None
     # Only for a session, whose turns are in the order sent and numbered from 1.
     origin: Origin | None = None

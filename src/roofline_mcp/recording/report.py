@@ -12,7 +12,7 @@ from roofline_mcp.errors import StoreError
 from roofline_mcp.json_values import map_strings
 from roofline_mcp.observations import Facts, Observation
 from roofline_mcp.recording.judgement import Check, FailureRate, Finding, Judgement
-from roofline_mcp.recording.recording import Recording, Stack
+from roofline_mcp.recording.recording import EarlyEnd, Recording, Speed, Stack
 from roofline_mcp.recording.stored_turn import StoredTurn, store_turns
 from roofline_mcp.recording.turn import Depth, Probe
 from roofline_mcp.state import Store, new_id
@@ -56,6 +56,9 @@ class Report(BaseModel, defer_build=True):
     direct_stack: Stack | None = None
     probes: list[Probe] = []
     rounds: int = 1
+    speed: Speed | None = None
+    early_end: EarlyEnd | None = None
+    differing_facts: list[str] = []
     # Only a session's, whose `depth` is `session`: the engine's parser flags, and what it holds of the user's text.
     parser_flags: list[str] = []
     your_text: list[str] = []
@@ -78,7 +81,10 @@ class Report(BaseModel, defer_build=True):
             return Recording(stack, turns, self.probes, self.rounds)
 
         direct = hop(self.direct_stack, is_direct=True) if self.direct_stack else None
-        return replace(hop(self.stack, is_direct=False), direct=direct)
+        front = hop(self.stack, is_direct=False)
+        return replace(
+            front, direct=direct, speed=self.speed, early_end=self.early_end, differing_facts=self.differing_facts
+        )
 
 
 def make_report(recording: Recording, judgement: Judgement, findings: list[Finding], depth: Depth) -> Report:
@@ -105,9 +111,12 @@ def make_report(recording: Recording, judgement: Judgement, findings: list[Findi
         direct_stack=direct.stack.fit_to_store() if direct else None,
         probes=list(recording.probes),
         rounds=recording.rounds,
+        speed=recording.speed,
+        early_end=recording.early_end,
+        differing_facts=list(recording.differing_facts),
     )
     stored = redact_json(report.model_dump())
-    longest = min(_LONGEST_TEXT, _ALL_TEXTS // len(recording.turns))
+    longest = min(_LONGEST_TEXT, _ALL_TEXTS // max(len(recording.turns), 1))
     for hop in filter(None, (recording, direct)):
         stored["exchanges"] += store_turns(hop, judgement, longest, is_direct=hop is direct)
     return Report.model_validate(map_strings(stored, encodable))

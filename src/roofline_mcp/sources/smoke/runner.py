@@ -1,19 +1,19 @@
 """A smoke run: send every probe at once, look into what seems wrong, then confirm it with other wordings."""
 
 import itertools
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeVar
-
-import anyio
 
 from roofline_mcp.backend.connection import Connection
 from roofline_mcp.catalog.engines import client_traits, known_engine
 from roofline_mcp.checks.results import probe_results
+from roofline_mcp.concurrency import gather
+from roofline_mcp.doors import Door
 from roofline_mcp.engines.identify import identify
 from roofline_mcp.engines.status import raise_if_no_engine_answers, raise_if_not_ready
-from roofline_mcp.errors import BadInput, Unreachable
+from roofline_mcp.errors import BadInput
 from roofline_mcp.json_values import Json
 from roofline_mcp.recording.recording import Recording
 from roofline_mcp.recording.turn import Depth, Probe, Sample, Turn
@@ -30,7 +30,6 @@ from roofline_mcp.sources.smoke.requests import Question
 from roofline_mcp.sources.smoke.sender import Sender
 from roofline_mcp.vocabulary import Progress
 
-T = TypeVar("T")
 # Templates read one or the other.
 _THINKING_SWITCHES = ("enable_thinking", "thinking")
 
@@ -41,6 +40,15 @@ class SmokeOptions:
     client: str | None = None
     repeat: int = 1
     sends_full_size: bool = True
+    # The names of the checks to run. With none, all those of the depth.
+    only: Sequence[str] = ()
+    # Turn the model's thinking off, where its template has a switch.
+    no_thinking: bool = False
+    # Requests at once, in place of what the server says of its slots.
+    concurrency: int | None = None
+    # When the whole run must end, on anyio's clock.
+    deadline: float = math.inf
+    door: Door = field(default_factory=Door)
 
 
 async def record_smoke(
@@ -74,7 +82,7 @@ class _Runner:
         self._done = 0
 
     async def run(self) -> Recording:
-        await _gather(partial(self._try, probe) for probe in self._probes if not probe.runs_late)
+        await gather(partial(self._try, probe) for probe in self._probes if not probe.runs_late)
         self._raise_if_all_refused()
         await self._learn_window()
         for probe in sorted(self._probes, key=lambda probe: probe.is_slow):
@@ -83,7 +91,7 @@ class _Runner:
         await self._look_into(self._recording.turns)
         if doubted := [result.probe for result in probe_results(self._recording) if result.is_in_doubt]:
             await self._progress(self._done + 0.5, len(self._probes) + 1, "Trying other wordings of what looks wrong")
-            added = await _gather(partial(self._ask_other_wordings, probe) for probe in doubted)
+            added = await gather(partial(self._ask_other_wordings, probe) for probe in doubted)
             await self._look_into([turn for turns in added for turn in turns])
         return self._recording
 
@@ -94,7 +102,7 @@ class _Runner:
 
     async def _try(self, probe: Probe) -> None:
         if probe.method == "converse":
-            talks = await _gather(partial(converse, probe, self._sender, streamed=mode) for mode in probe.modes)
+            talks = await gather(partial(converse, probe, self._sender, streamed=mode) for mode in probe.modes)
             self._turns[probe.name] += [turn for talk in talks for turn in talk]
         elif probe.method == "pass_back":
             if any(turn.reply.reasoning.strip() for turn in self._recording.turns):
@@ -110,7 +118,7 @@ class _Runner:
     async def _ask(self, probe: Probe, samples: Sequence[Sample]) -> list[Turn]:
         extra = self._thinking_fields(probe)
         questions = (Question(probe, sample, streamed, fields=extra) for sample in samples for streamed in probe.modes)
-        turns = await _gather(partial(self._sender.ask, question) for question in questions)
+        turns = await gather(partial(self._sender.ask, question) for question in questions)
         self._turns[probe.name] += turns
         return turns
 
@@ -120,7 +128,7 @@ class _Runner:
     async def _look_into(self, turns: Sequence[Turn]) -> None:
         lookups = [partial(look_up, *wanted, self._sender) for wanted in lookups_for(turns, self._recording)]
         counts = [partial(count_unseen_tokens, turn, self._sender) for turn in with_unexplained_edges(turns)]
-        await _gather([*lookups, *counts])
+        await gather([*lookups, *counts])
 
     def _thinking_fields(self, probe: Probe) -> Json:
         if probe.thinking is None:
@@ -153,23 +161,3 @@ def _half(progress: Progress, hop: str, halves_done: int) -> Progress:
         await progress(done + halves_done * (total or 0), total and 2 * total, f"{message} on the {hop}")
 
     return report
-
-
-async def _gather(jobs: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
-    """Run the jobs at once, and give their results in order.
-
-    Raises:
-        Unreachable: a job did, and the others were cancelled.
-    """
-    results: dict[int, Any] = {}
-
-    async def keep(position: int, job: Callable[[], Awaitable[T]]) -> None:
-        results[position] = await job()
-
-    try:
-        async with anyio.create_task_group() as tasks:
-            for position, job in enumerate(jobs):
-                tasks.start_soon(keep, position, job)
-    except* Unreachable as errors:
-        raise errors.exceptions[0] from None
-    return [results[position] for position in sorted(results)]
