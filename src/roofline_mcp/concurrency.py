@@ -1,7 +1,8 @@
-"""Running jobs side by side."""
+"""Running jobs side by side, and each only once."""
 
-from collections.abc import Awaitable, Callable, Iterable
-from typing import TypeVar
+import weakref
+from collections.abc import Awaitable, Callable, Hashable, Iterable
+from typing import Generic, TypeVar
 
 import anyio
 
@@ -24,3 +25,17 @@ async def gather(jobs: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
     except ExceptionGroup as errors:
         raise sole_error(errors) from None
     return [results[position] for position in sorted(results)]
+
+
+class Memo(Generic[T]):
+    """Answers by key. Those who ask at the same time share one job; if it fails or is cancelled, the next runs it."""
+
+    def __init__(self) -> None:
+        self._answers: dict[Hashable, T] = {}
+        self._turns: weakref.WeakValueDictionary[Hashable, anyio.Lock] = weakref.WeakValueDictionary()
+
+    async def get(self, key: Hashable, job: Callable[[], Awaitable[T]]) -> T:
+        async with self._turns.setdefault(key, anyio.Lock()):
+            if key not in self._answers:
+                self._answers[key] = await job()
+            return self._answers[key]

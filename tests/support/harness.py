@@ -42,9 +42,10 @@ def gateway(twist=None, *, upstream=None, **settings):
 
 async def _detect_once(server):
     """Detection takes more requests than the probes do, and every gateway's engine has the same template."""
-    if server.facts not in _DETECTIONS:
-        _DETECTIONS[server.facts] = await _detect_server(server)
-    return _DETECTIONS[server.facts]
+    key = type(server), server.facts
+    if key not in _DETECTIONS:
+        _DETECTIONS[key] = await _detect_server(server)
+    return _DETECTIONS[key]
 
 
 async def smoke_result(caller, front, *, behind=None, transport=None, **options):

@@ -3,20 +3,21 @@
 import contextlib
 import hashlib
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import anyio.to_thread
 
 from roofline_mcp.backend.caller import Caller
 from roofline_mcp.backend.target import Target, planned_command, resolve_target
+from roofline_mcp.concurrency import Memo
 from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.engines.identify import identify
 from roofline_mcp.engines.server import Server
 from roofline_mcp.errors import RooflineError, Unreachable
 from roofline_mcp.models.detect import detect, is_address
 from roofline_mcp.models.detection import Detection
-from roofline_mcp.models.live import detect_server
+from roofline_mcp.models.live import detect_server, needs_prompts
 from roofline_mcp.recording.recording import Stack
 from roofline_mcp.vocabulary import Engine
 
@@ -28,13 +29,23 @@ class Connection:
     target: Target
     server: Server
     stack: Stack
+    # False while the detection lacks what the server's prompts would show. `studied` adds that.
+    is_studied: bool = True
+    _detections: Memo[Detection | None] = field(default_factory=Memo, repr=False, compare=False)
 
 
 @contextlib.asynccontextmanager
 async def connected(
-    caller: Caller, target: Target, model: str | None = None, *, wishes: Sequence[str | None] = ()
+    caller: Caller,
+    target: Target,
+    model: str | None = None,
+    *,
+    wishes: Sequence[str | None] = (),
+    studies_prompts: bool = True,
 ) -> AsyncIterator[Connection]:
     """Connect, for `model` if one is given, else for the first of `wishes` that the server lists.
+
+    Without `studies_prompts`, the server is asked nothing once it is identified, and `studied` does the rest.
 
     Raises:
         Unreachable: the server is down, loading, wants a key, or is not a model server.
@@ -46,7 +57,18 @@ async def connected(
             server = await identify(http, wished)
         if target.process and target.process.cwd:
             server = _with_absolute_model_source(server, target.process.cwd)
-        yield Connection(target, server, await _stack_of(server, target, caller))
+        # A server of no engine's class shows no prompts.
+        detection = await _detection_of(server if studies_prompts else Server(http, server.facts))
+        is_studied = studies_prompts or not needs_prompts(server, detection)
+        yield Connection(target, server, _stack_of(server, target, caller, detection), is_studied)
+
+
+async def studied(connection: Connection) -> Connection:
+    """The connection, with what the server's prompts show of its template. They are asked for only once."""
+    if connection.is_studied:
+        return connection
+    detection = await connection._detections.get("studied", lambda: _detection_of(connection.server))
+    return replace(connection, stack=_with_detection(connection.stack, detection), is_studied=True)
 
 
 @contextlib.asynccontextmanager
@@ -95,17 +117,19 @@ async def detect_model(
         return await detect_server(await identify(http), chat_template)
 
 
-async def _stack_of(server: Server, target: Target, caller: Caller) -> Stack:
+async def _detection_of(server: Server) -> Detection | None:
+    # A smoke test is worth running even when the model's files cannot be had.
+    with contextlib.suppress(RooflineError):
+        return await detect_server(server)
+    return None
+
+
+def _stack_of(server: Server, target: Target, caller: Caller, detection: Detection | None) -> Stack:
     facts, running = server.facts, _running_command(target, server)
     # Flags in a --config file are not on the command line, but the launch file leads to them.
     saved = planned_command(target, caller) if running is None or running.config_file else None
     command = next((each for each in (saved, running) if each and facts.engine in (None, each.engine)), None)
-    detection = None
-    # A smoke test is worth running even when the model's files cannot be had.
-    with contextlib.suppress(RooflineError):
-        detection = await detect_server(server)
-    template = detection.template.text if detection and detection.template else None
-    return Stack(
+    stack = Stack(
         url=server.http.url,
         uses_key=server.http.has_key,
         engine=facts.engine or (command.engine if command else None),
@@ -114,10 +138,15 @@ async def _stack_of(server: Server, target: Target, caller: Caller) -> Stack:
         command=command,
         command_may_be_stale=command is not None and command is saved,
         facts=facts,
-        detection=detection,
-        template_hash=template and hashlib.sha256(template.encode(errors="replace")).hexdigest(),
         proxy=facts.proxy,
     )
+    return _with_detection(stack, detection)
+
+
+def _with_detection(stack: Stack, detection: Detection | None) -> Stack:
+    template = detection.template.text if detection and detection.template else None
+    template_hash = template and hashlib.sha256(template.encode(errors="replace")).hexdigest()
+    return replace(stack, detection=detection, template_hash=template_hash)
 
 
 def _with_absolute_model_source(server: Server, engine_folder: Path) -> Server:

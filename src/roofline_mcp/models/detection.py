@@ -116,6 +116,8 @@ class Detection:
     template_is_foreign: bool = False
     # The tokenizer's added tokens, where its config lists them.
     special_tokens: tuple[str, ...] = field(default=(), repr=False)
+    # The SHA-256 of a server's prompts for the marked conversations, less any date. It stands in for a hidden template.
+    prompt_hash: str | None = None
 
 
 def known_by_output(call_format: str | None, reasoning: str | None) -> Detection:

@@ -42,6 +42,11 @@ async def detect_server(server: Server, chat_template: str | None = None) -> Det
     return replace(own, opens_thinking=in_use.opens_thinking, evidence=(*own.evidence, _SAME_AS_THE_MODELS_OWN))
 
 
+def needs_prompts(server: Server, without_them: Detection | None) -> bool:
+    """Whether its prompts could add to a detection that was made without them."""
+    return not (server.facts.chat_template and without_them and not without_them.template_error)
+
+
 async def _in_use(server: Server, found: Metadata) -> Detection | None:
     """None when the server does not show what it makes of tools."""
     by_its_text = None

@@ -1,5 +1,6 @@
 """What a diagnosis of a running server asks of its launch: parsers and template together, for one restart."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,7 @@ from roofline_mcp.catalog.causes import causes
 from roofline_mcp.catalog.clients import known_client
 from roofline_mcp.catalog.engines import known_engine, python_engines
 from roofline_mcp.diagnosis.diagnose import Diagnosis
+from roofline_mcp.errors import RooflineError
 from roofline_mcp.fix.decide import likely_fix, with_unblamed_parsers
 from roofline_mcp.fix.fix import Fix
 from roofline_mcp.fix.proving import recommend_for_release
@@ -17,6 +19,7 @@ from roofline_mcp.fix.template.as_fix import how_to_fetch, published_for, with_r
 from roofline_mcp.fix.template.repair import Repair, repair_template, with_published
 from roofline_mcp.fix.template.settings import client_settings
 from roofline_mcp.models.detection import Detection
+from roofline_mcp.models.sandbox import TemplateUnusable
 from roofline_mcp.recording.judgement import Finding
 from roofline_mcp.templates.cases import SENT_BY_ALL
 from roofline_mcp.templates.check import Checked
@@ -79,6 +82,12 @@ async def find_cure(
         repair,
         [*repair.trades, *client_settings(checked)],
     )
+
+
+async def prepare_cure(caller: Caller, connection: Connection, client: Client | None) -> None:
+    """Fetch the prompts that `find_cure` will want of a studied connection, so that it need not wait for them."""
+    with contextlib.suppress(RooflineError, TemplateUnusable):
+        await _checked(caller, connection, client, ())
 
 
 async def _checked(
