@@ -40,13 +40,18 @@ def process_cost(argv: Sequence[str | Path], environ: Mapping[str, str] | None =
     with tempfile.TemporaryFile() as output:
         started = time.perf_counter()
         process = subprocess.Popen(argv, env=environ, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        wall_s = time.perf_counter() - started
-        process.returncode = os.waitstatus_to_exitcode(status)
+        process.returncode, cost = cost_at_exit(process.pid, started)
         if process.returncode:
             output.seek(0)
             raise RuntimeError(f"{argv[0]} failed: {output.read().decode(errors='replace')[-2000:]}")
-    return Cost(wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / _MAXRSS_PER_MB)
+    return cost
+
+
+def cost_at_exit(pid: int, started: float) -> tuple[int, Cost]:
+    """Wait for a child that was started at this `time.perf_counter()`, and give its exit code and its cost."""
+    _, status, usage = os.wait4(pid, 0)
+    cost = Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / _MAXRSS_PER_MB)
+    return os.waitstatus_to_exitcode(status), cost
 
 
 def side_by_side(contenders: Mapping[str, Callable[[], Cost]], rounds: int) -> dict[str, Cost]:

@@ -1,10 +1,12 @@
 """The MCP server and its tools."""
 
+import io
 import itertools
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import anyio
 from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
@@ -17,6 +19,8 @@ from roofline_mcp.errors import RooflineError
 from roofline_mcp.operations import dispatch
 from roofline_mcp.operations.tools import TOOLS, Tool, offered_tools
 from roofline_mcp.server import elicitation, pages
+from roofline_mcp.server.incoming import read_messages
+from roofline_mcp.server.lines import private_stdin
 from roofline_mcp.server.pipe import answering_before_exit
 from roofline_mcp.server.plain_text import plain_text
 from roofline_mcp.text import printable, redact_known
@@ -43,8 +47,14 @@ def make_server(caller: Caller) -> Server[Any]:
 
 
 async def serve_stdio(server: Server[Any]) -> None:
-    async with stdio_server() as wire, answering_before_exit(*wire) as (requests, replies):
-        await server.run(requests, replies, server.create_initialization_options())
+    """The SDK writes, and keeps stray output off stdout. It is given nothing to read, as it has no limit on a line."""
+    with private_stdin() as stdin:
+        async with (
+            stdio_server(stdin=anyio.wrap_file(io.StringIO())) as (unused, to_client),
+            unused,
+            answering_before_exit(read_messages(stdin, to_client.send), to_client) as (requests, replies),
+        ):
+            await server.run(requests, replies, server.create_initialization_options())
 
 
 async def _list_tools(caller: Caller, *_: object) -> types.ListToolsResult:

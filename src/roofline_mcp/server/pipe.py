@@ -15,7 +15,7 @@ Inbound = SessionMessage | Exception
 
 @asynccontextmanager
 async def answering_before_exit(
-    from_client: Any, to_client: Any
+    from_client: AsyncIterator[SessionMessage], to_client: Any
 ) -> AsyncIterator[tuple[MemoryObjectReceiveStream[Inbound], MemoryObjectSendStream[SessionMessage]]]:
     """The same pair of streams, except that input ends only once nothing is left to answer."""
     to_server, requests = anyio.create_memory_object_stream[Inbound]()
@@ -23,10 +23,9 @@ async def answering_before_exit(
     ledger = _Ledger()
 
     async def pass_input() -> None:
-        async with from_client, to_server:
+        async with to_server:
             async for item in from_client:
-                if isinstance(item, SessionMessage):
-                    ledger.note_from_client(item.message)
+                ledger.note_from_client(item.message)
                 await to_server.send(item)
             while ledger.unanswered:
                 if ledger.our_questions:
