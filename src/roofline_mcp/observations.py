@@ -80,6 +80,10 @@ class Symptom(StrEnum):
     THINKING_MISSING = "thinking_missing"
 
     PROXY_DIFFERS = "proxy_differs"
+    # One address gives a call back at one time, and loses the same call at another.
+    REPLIES_DIFFER = "replies_differ"
+    # Somebody stopped waiting: a client, a proxy or our own run.
+    TIMED_OUT = "timed_out"
 
     # Only a session shows the rest.
     # The server sent a sound call, and the client's next request has less of it.
@@ -88,7 +92,6 @@ class Symptom(StrEnum):
     CALL_LOOP = "call_loop"
     # The model itself ended its turn with nothing, or with the announcement of a step.
     SILENT_STOP = "silent_stop"
-    TIMED_OUT = "timed_out"
     # The text is the client's complaint about a reply.
     CLIENT_ERROR = "client_error"
 

@@ -48,6 +48,10 @@ def _redacted_line(untrusted: str) -> str:
     return printable(redact(untrusted).strip()).replace("\n", "\\n").replace("\t", "\\t")
 
 
+def duration(seconds: float) -> str:
+    return f"{seconds / 60:.0f} minutes" if seconds >= 120 else f"{seconds:.0f} s"
+
+
 def bare_name(name: str) -> str:
     """A name less its case and punctuation, so that `llama.cpp` and `LlamaCpp` are one."""
     return "".join(filter(str.isalnum, name.lower()))

@@ -28,7 +28,7 @@ async def test_a_healthy_server_passes_with_progress_that_only_rises(caller):
     assert (outcome.fields["verdict"], outcome.exit_code) == ("pass", 0)
     assert caller.store.path("report", outcome.fields["report_id"]).exists()
     assert steps == sorted(set(steps))
-    assert len(steps) == len(outcome.fields["checks"])
+    assert round(steps[-1][0]) == 2 * len(outcome.fields["checks"])
 
 
 @pytest.mark.parametrize(("parser", "cause"), [("qwen3_coder", "tool_parser_wrong"), (None, "tool_parser_missing")])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from roofline_mcp.checks.probe_run import judge_probes
+from roofline_mcp.checks.probe_run import REPLICAS_CHECK, judge_probes
 from roofline_mcp.checks.traffic import judge_traffic
 from roofline_mcp.observations import Observation, Symptom
 from roofline_mcp.recording.compare import compare
@@ -42,6 +42,10 @@ def blame_hop(proxied: Judgement, direct: Judgement) -> Judgement:
     failed = [name for name, status in proxied.statuses.items() if status == "fail"]
     added = [name for name in failed if name in (*changes.broken, *changes.worsened)]
     both = replace(proxied, remarks={**proxied.remarks, **direct.remarks}, failed=proxied.failed | direct.failed)
+    if REPLICAS_CHECK in proxied.statuses and REPLICAS_CHECK not in direct.statuses:
+        return _with_check(both, "skip", "The proxy has more servers behind it than the one that was named.")
+    if proxied.unfinished and proxied.verdict != "fail":
+        return _with_check(both, "skip", "The run through the proxy did not finish.")
     if changes.still_failing:
         detail = f"The engine is at fault: `{changes.still_failing[0]}` fails without the proxy too."
         detail += f" The proxy also breaks `{added[0]}`." if added else ""

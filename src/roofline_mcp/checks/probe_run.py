@@ -6,20 +6,60 @@ from dataclasses import replace
 
 from roofline_mcp.checks.issues import Blame, Issue, TurnIssue, observe
 from roofline_mcp.checks.prompts import reaches_prompt
+from roofline_mcp.checks.replicas import OddReplica, odd_replica
 from roofline_mcp.checks.reply import signs_of_health
 from roofline_mcp.checks.results import ProbeResult, probe_results
+from roofline_mcp.checks.unanswered import evidence_of, unanswered_turns, why_unfinished
 from roofline_mcp.checks.written import written_in
 from roofline_mcp.observations import Facts, Observation, Symptom
 from roofline_mcp.recording.judgement import Check, FailureRate, Judgement
-from roofline_mcp.recording.recording import Recording
+from roofline_mcp.recording.recording import EarlyEnd, Recording
 from roofline_mcp.vocabulary import Verdict
 
 # These happen before the model runs, so no stream parser is to blame even if only streams show them.
 _OF_THE_REQUEST = (Symptom.TOOLS_NOT_IN_PROMPT, Symptom.RESULT_NOT_IN_PROMPT, Symptom.PROMPT_TRUNCATED)
+REPLICAS_CHECK = "replicas"
 
 
 def judge_probes(recording: Recording) -> Judgement:
-    results, has_rates = probe_results(recording), recording.rounds > 1
+    judgement = _of_the_replies(probe_results(recording), has_rates=recording.rounds > 1)
+    if odd := odd_replica(recording):
+        judgement = _with_odd_replica(judgement, odd)
+    unfinished = why_unfinished(recording)
+    return _as_unfinished(judgement, unfinished, recording) if unfinished else judgement
+
+
+def _with_odd_replica(judgement: Judgement, odd: OddReplica) -> Judgement:
+    """The other faults are no evidence then: each would blame a launch that most of the replicas do not have."""
+    marks = " ".join(odd.marks) or "Nothing in the replies tells the servers apart."
+    return replace(
+        judgement,
+        verdict="fail",
+        observations=[Observation(Symptom.REPLIES_DIFFER, odd.share, probe=REPLICAS_CHECK)],
+        circumstances={"replica_marked": marks} if odd.marks else {},
+        checks=[*judgement.checks, Check(name=REPLICAS_CHECK, status="fail", detail=f"{odd.share} {marks}")],
+        remarks={odd.turns[0]: [odd.share], **judgement.remarks},
+        failed=judgement.failed | {odd.turns[0]},
+    )
+
+
+def _as_unfinished(judgement: Judgement, unfinished: EarlyEnd, recording: Recording) -> Judgement:
+    """A fault that was shown stands. Short of one, the replies that never came could have shown anything."""
+    remarks = {turn: [why] for turn, why in unanswered_turns(recording).items()} | dict(judgement.remarks)
+    judgement = replace(judgement, remarks=remarks, unfinished=unfinished)
+    is_lost, has_failed = unfinished.reason == "server_lost", judgement.verdict == "fail"
+    if has_failed and not is_lost:
+        return judgement
+    seen, circumstances = evidence_of(unfinished, recording.speed)
+    return replace(
+        judgement,
+        verdict="unreachable" if is_lost else "inconclusive",
+        observations=[*seen, *(each for each in judgement.observations if has_failed or not each.is_fault)],
+        circumstances=judgement.circumstances | circumstances,
+    )
+
+
+def _of_the_replies(results: Sequence[ProbeResult], *, has_rates: bool) -> Judgement:
     faults = [fault for result in results for fault in result.faults]
     warnings = [warning for result in results for warning in result.warnings]
     verdict = "fail" if faults else _verdict_without_faults(results)
@@ -39,7 +79,7 @@ def judge_probes(recording: Recording) -> Judgement:
     )
 
 
-def _failure_rate(results: Sequence[ProbeResult]) -> FailureRate:
+def _failure_rate(results: Sequence[ProbeResult]) -> FailureRate | None:
     """The share of replies with a fault, a passing error, or mechanical-looking damage too rare to be a fault."""
     tried = sum(len(result.turns) for result in results if not result.skipped)
     faulty = {turn for result in results for turn, _ in result.faults}
@@ -47,19 +87,23 @@ def _failure_rate(results: Sequence[ProbeResult]) -> FailureRate:
     suspect = {
         turn for turn, issue in warnings if issue.blame is Blame.SUSPECT or issue.symptom is Symptom.SERVER_ERROR
     }
-    return FailureRate.of(len(faulty | suspect), tried)
+    return FailureRate.of(len(faulty | suspect), tried) if tried else None
 
 
 def _verdict_without_faults(results: Sequence[ProbeResult]) -> Verdict:
     free = [turn for result in results for turn in result.turns if turn.request.tool_choice == "auto"]
     counted = [turn for turn in free if turn.probe.shape.client] or free
-    return "pass" if any(turn.has_sound_call for turn in counted) else "inconclusive"
+    if any(turn.has_sound_call for turn in counted):
+        return "pass"
+    # The checks that were chosen may leave the model no call to make by itself.
+    is_call_due = any(turn.sample.calls and turn.probe.method != "cut" for turn in counted)
+    return "inconclusive" if is_call_due or all(result.skipped for result in results) else "pass"
 
 
 def _check(result: ProbeResult, *, with_rate: bool) -> Check:
     found = result.faults or result.warnings
     if not found:
-        return Check(name=result.probe.name, status=result.status, detail=result.skipped or result.probe.passed)
+        return Check(name=result.probe.name, status=result.status, detail=_without_issues(result))
     first_of_its_kind: dict[str, str] = {}
     for _, issue in found:
         first_of_its_kind.setdefault(issue.kind or issue.symptom, issue.detail)
@@ -67,9 +111,16 @@ def _check(result: ProbeResult, *, with_rate: bool) -> Check:
     modes = {turn.request.streamed for turn, _ in found}
     if modes < {turn.request.streamed for turn in result.turns}:
         sentences.insert(0, "Streamed only." if True in modes else "Whole only.")
-    if with_rate and (rate := _failure_rate([result])).failed:
+    if with_rate and (rate := _failure_rate([result])) and rate.failed:
         sentences.insert(0, f"{rate} failed.")
     return Check(name=result.probe.name, status=result.status, detail=" ".join(sentences))
+
+
+def _without_issues(result: ProbeResult) -> str:
+    if result.unfinished and result.turns:
+        came = "One reply was" if len(result.turns) == 1 else f"{len(result.turns)} replies were"
+        return f"{came} right, and the rest could not be judged. {result.unfinished}"
+    return result.unfinished or result.skipped or result.probe.passed
 
 
 def _signs_of_health(results: Sequence[ProbeResult]) -> Iterator[TurnIssue]:

@@ -1,6 +1,6 @@
 """Whether the parts of a request reached the model's prompt, from the look-ups that were recorded with its turn."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from roofline_mcp.checks.issues import Blame, Issue
 from roofline_mcp.observations import Symptom
@@ -18,6 +18,18 @@ _ABSENCES: dict[PromptPart, tuple[Symptom, Blame]] = {
     # Some templates leave past thinking out on purpose.
     "past_thinking": (Symptom.THINKING_NOT_IN_PROMPT, Blame.NOBODY),
 }
+_SIGNS_OF_A_BAD_PROMPT = (
+    Symptom.NO_CALL,
+    Symptom.RESULT_IGNORED,
+    Symptom.CALL_FORCED,
+    Symptom.GIBBERISH,
+    Symptom.CUT_BY_LIMIT,
+    Symptom.MARKER_LEAKED,
+)
+
+
+def may_be_the_prompt(issues: Iterable[Issue]) -> bool:
+    return any(issue.symptom in _SIGNS_OF_A_BAD_PROMPT and not issue.kind for issue in issues)
 
 
 def prompt_issues(turn: Turn, *, counts_prompts: bool) -> Iterator[Issue]:

@@ -9,6 +9,7 @@ from roofline_mcp.checks.expectations import probe_issues
 from roofline_mcp.checks.issues import Blame, Issue, TurnIssue
 from roofline_mcp.checks.norms import Norms
 from roofline_mcp.checks.pairs import DIFFERS, pair_issue
+from roofline_mcp.checks.unanswered import WHY_UNFINISHED, unanswered_turns
 from roofline_mcp.checks.values import ENDED_EARLY
 from roofline_mcp.checks.written import is_fumbled
 from roofline_mcp.observations import Symptom
@@ -33,17 +34,20 @@ class ProbeResult:
     skipped: str | None = None
     # More wordings could turn a suspicion into a fault.
     is_in_doubt: bool = False
+    # Why it has not had all its replies.
+    unfinished: str | None = None
 
     @property
     def status(self) -> CheckStatus:
         if self.skipped:
             return "skip"
-        return "fail" if self.faults else "warn" if self.warnings else "pass"
+        return "fail" if self.faults else "warn" if self.warnings else "skip" if self.unfinished else "pass"
 
 
 def probe_results(recording: Recording) -> list[ProbeResult]:
     """One result for each probe. Behind a proxy, what the model did on the engine tells which slips are its own."""
-    turns = [turn for turn in recording.turns if turn.expected]
+    unanswered = unanswered_turns(recording)
+    turns = [turn for turn in recording.turns if turn.expected and not turn.is_repeat and turn not in unanswered]
     norms = {way: Norms.of(way, turns, recording.stack.context_tokens) for way in {turn.way for turn in turns}}
     on_engine = {result.probe.name: result for result in probe_results(recording.direct)} if recording.direct else {}
     everywhere = (*turns, *(recording.direct.turns if recording.direct else ()))
@@ -61,6 +65,10 @@ def probe_results(recording: Recording) -> list[ProbeResult]:
     widespread = set(_widespread(open_to_blame, {turn.way for turn in turns if turn.has_sound_call}))
     thinks = any(turn.reply.reasoning.strip() for turn in turns)
     results = [_with_faults(result, widespread, broken_ways) for result in results]
+    ended = recording.early_end
+    unfinished = dict.fromkeys(ended.unfinished_probes, WHY_UNFINISHED[ended.reason]) if ended else {}
+    unfinished |= {turn.probe.name: why for turn, why in unanswered.items()}
+    results = [replace(result, unfinished=unfinished.get(result.probe.name)) for result in results]
     return _for_the_client([_unless_inapplicable(result, thinks=thinks) for result in results])
 
 
@@ -151,8 +159,7 @@ def _is_systematic(result: ProbeResult, *, streamed: bool) -> bool:
 
 def _unless_inapplicable(result: ProbeResult, *, thinks: bool) -> ProbeResult:
     probe = result.probe
-    is_about_thinking = probe.thinking is not None or probe.method == "pass_back"
-    if is_about_thinking and not thinks and not result.faults:
+    if probe.is_about_thinking and not (thinks or result.faults or result.unfinished):
         return ProbeResult(probe, result.turns, skipped="The model shows no thinking.")
     is_other_api = probe.shape.api != "chat" and not probe.shape.client
     if is_other_api and result.faults and all(issue.symptom is Symptom.ROUTE_MISSING for _, issue in result.faults):
@@ -163,7 +170,7 @@ def _unless_inapplicable(result: ProbeResult, *, thinks: bool) -> ProbeResult:
 def _for_the_client(results: list[ProbeResult]) -> list[ProbeResult]:
     """With a client named, a fault that its own requests never meet is only a warning."""
     own = [result for result in results if result.probe.shape.client]
-    if not own or any(result.faults for result in own):
+    if not own or any(result.faults or result.unfinished for result in own):
         return results
     shape = own[0].probe.shape
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 
 from roofline_mcp.errors import Loading, NotAnApi, Unauthorized, Unreachable
-from roofline_mcp.text import excerpt
+from roofline_mcp.text import duration, excerpt
+from roofline_mcp.wire.backoff import retry_after_s
 from roofline_mcp.wire.client import Exchange, Http
 
 _WEB_PAGE = re.compile(r"(?i)\s*<(?:!doctype )?html")
@@ -38,6 +39,8 @@ def why_no_model_list(http: Http, exchange: Exchange) -> Unreachable:
         )
     if status == 403:
         return _unauthorized(http, exchange)
+    if status == 429:
+        return _rate_limited(http.url, exchange)
     if 300 <= status < 400:
         return NotAnApi(
             f"{address} redirects to `{excerpt(exchange.headers.get('location', ''), 120)}`, which is not followed.",
@@ -68,6 +71,15 @@ def _unauthorized(http: Http, exchange: Exchange) -> Unauthorized:
     )
 
 
+def _rate_limited(url: str, exchange: Exchange) -> Unreachable:
+    wait_s = retry_after_s(exchange)
+    wait = f"Wait {duration(wait_s)}, as it asks" if wait_s else "Wait until it has room"
+    return Unreachable(
+        f"{url} turns every request away, even one at a time (HTTP 429, body `{excerpt(exchange.text, 120)}`).",
+        f"{wait}, or raise the key's limit, then try again.",
+    )
+
+
 def raise_if_no_engine_answers(url: str, exchanges: Sequence[Exchange]) -> None:
     """Refuse to judge chat requests that all got one status from a gateway, which tells nothing of tool calling.
 
@@ -77,10 +89,7 @@ def raise_if_no_engine_answers(url: str, exchanges: Sequence[Exchange]) -> None:
     first, status = exchanges[0], exchanges[0].status
     said = f"HTTP {status}, body `{excerpt(first.text, 120)}`"
     if status == 429:
-        raise Unreachable(
-            f"{url} turns every request away, even one at a time ({said}).",
-            "Wait until it has room, or raise the key's limit, then try again.",
-        )
+        raise _rate_limited(url, first)
     if status in (502, 504) and first.json() is None:
         raise Unreachable(
             f"The gateway at {url} gets no reply from the engine ({said}).",

@@ -19,7 +19,7 @@ from roofline_mcp.recording.judgement import Check, FailureRate, Finding, Judgem
 from roofline_mcp.recording.recording import Recording, Stack
 from roofline_mcp.recording.report import brief_checks, make_report, save_report
 from roofline_mcp.recording.turn import Depth
-from roofline_mcp.sources.smoke.runner import SmokeOptions, record_smoke
+from roofline_mcp.sources.smoke.runner import SmokeOptions, SmokeRun
 from roofline_mcp.vocabulary import Client, Verdict
 
 IF_IT_STILL_BREAKS = "If an agent breaks mid-session, {call:diagnose_session} in its working directory."
@@ -87,7 +87,7 @@ async def run(arguments: Arguments, caller: Caller) -> Result:
 
 async def smoke(caller: Caller, front: Connection, options: SmokeOptions, behind: Connection | None = None) -> Smoked:
     """Record the probes, diagnose what failed and store the report. It raises as `record_smoke` does."""
-    recording = await record_smoke(front, options, caller.progress, behind)
+    recording = await SmokeRun(front, options, caller.progress, behind).record()
     return await anyio.to_thread.run_sync(_conclude, caller, recording, options)
 
 

@@ -98,6 +98,15 @@ class Speed:
     needed_s: float | None = None
     model_thinks: bool = False
 
+    @property
+    def left_s(self) -> float:
+        return max((self.needed_s or 0) - self.seconds, 0)
+
+    @property
+    def rate(self) -> str:
+        speed = self.tokens_per_s or 0
+        return f"{speed:,.0f} tokens a second" if speed >= 10 else f"{speed:.2g} tokens a second"
+
 
 @dataclass(frozen=True)
 class EarlyEnd:
@@ -106,6 +115,8 @@ class EarlyEnd:
     reason: Literal["cancelled", "too_slow", "rate_limited", "server_lost"]
     # A sentence of our own, which names the requests that were open where that matters.
     detail: str
+    # The names of those that had not had all their replies.
+    unfinished_probes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

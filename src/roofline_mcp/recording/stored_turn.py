@@ -51,6 +51,8 @@ class StoredTurn(BaseModel, defer_build=True):
     lookups: list[Lookup] = []
     passing_error: str | None = None
     unseen_tokens: int | None = None
+    is_repeat: bool = False
+    served_by: dict[str, str] = {}
 
     def turn(self, probes: Mapping[str, Probe]) -> Turn:
         exchange = Exchange(
@@ -68,6 +70,8 @@ class StoredTurn(BaseModel, defer_build=True):
             expected=Expected(probes[self.check], self.sample) if self.sample else None,
             passing_error=self.passing_error,
             unseen_tokens=self.unseen_tokens,
+            is_repeat=self.is_repeat,
+            served_by=self.served_by,
         )
 
 
@@ -109,6 +113,8 @@ def store_turn(
         "lookups": map_strings([asdict(lookup) for lookup in turn.lookups], clean),
         "passing_error": turn.passing_error and clip(turn.passing_error),
         "unseen_tokens": turn.unseen_tokens,
+        "is_repeat": turn.is_repeat,
+        "served_by": map_strings(dict(turn.served_by), clean),
     }
 
 

@@ -3,6 +3,7 @@
 Reports store `Sample`, `Probe` and `Lookup`: add fields with defaults, and change none.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
@@ -84,6 +85,10 @@ class Probe:
         return bool(self.other_tools) or self.is_slow or self.method in ("crowd", "pass_back")
 
     @property
+    def is_about_thinking(self) -> bool:
+        return self.thinking is not None or self.method == "pass_back"
+
+    @property
     def is_optional(self) -> bool:
         """Whether it asks for something that an engine may lack."""
         return self.tool_choice != "auto" or self.thinking is not None
@@ -163,6 +168,10 @@ class Turn:
     passing_error: str | None = None
     # How many more output tokens it cost than the same reply did when that was asked for exactly as it had come.
     unseen_tokens: int | None = None
+    # It was sent only to see whether the same request always gets the same reply.
+    is_repeat: bool = False
+    # The headers and fields of a probe's reply that name its server.
+    served_by: Mapping[str, str] = field(default_factory=dict)
     refused_for: RefusedFor | None = None
     # The stream's start or end, or one of a transcript's records of it, was not seen.
     is_excerpt: bool = False

@@ -7,7 +7,7 @@ from roofline_mcp.config import Config, xdg_folder
 from roofline_mcp.restart import audit
 from roofline_mcp.restart.records import Approval, ApprovedBy, Plan
 from roofline_mcp.state import Store
-from roofline_mcp.text import printable
+from roofline_mcp.text import duration, printable
 
 
 def question(plan: Plan) -> str:
@@ -40,10 +40,6 @@ def command(config: Config, *words: str) -> str:
     """A command for the person, whose shell lacks the options and variables that the server was started with."""
     is_usual = config.path in (None, xdg_folder("XDG_CONFIG_HOME", ".config") / "config.toml")
     return shlex.join(["roofline-mcp", *words, *([] if is_usual else ["--config", str(config.path)])])
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds / 60:.0f} minutes" if seconds >= 120 else f"{seconds:.0f} s"
 
 
 def answer_on_terminal(store: Store, plan: Plan, *, approved: bool) -> None:

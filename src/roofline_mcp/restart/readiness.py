@@ -10,9 +10,9 @@ from roofline_mcp.errors import ManagerFailed, Unreachable
 from roofline_mcp.json_values import text_at
 from roofline_mcp.policy import Endpoint
 from roofline_mcp.restart import processes
-from roofline_mcp.restart.approval import duration
 from roofline_mcp.restart.managers.base import Manager, Status
 from roofline_mcp.restart.records import Mark, ProcessId
+from roofline_mcp.text import duration
 from roofline_mcp.wire.client import Http
 from roofline_mcp.wire.pace import Limits
 
@@ -25,13 +25,13 @@ async def probe(http: Http) -> Answer:
     """Whether the server takes requests. It closes the connection."""
     try:
         async with http:
-            reply = await http.exchange("GET", "/v1/models", limits=_PROBE)
+            reply = await http.exchange("GET", "/v1/models", limits=_PROBE, patience_s=0)
             if reply.status in (401, 403):
                 return "wants_key"
             owner = text_at(reply.json(), "data", 0, "owned_by")
             # Nobody else is asked for /health, which on a gateway runs every model.
             if any(each.identity.lists_before_ready and each.identity.owned_by == owner for each in known_engines()):
-                reply = await http.exchange("GET", "/health", limits=_PROBE)
+                reply = await http.exchange("GET", "/health", limits=_PROBE, patience_s=0)
     except Unreachable:
         return "not_ready"
     return "not_ready" if reply.status in _NOT_READY else "ready"

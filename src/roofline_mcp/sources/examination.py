@@ -19,7 +19,7 @@ from roofline_mcp.recording.turn import Turn
 from roofline_mcp.sources.prefix import compare_prompts
 from roofline_mcp.sources.resend import resend
 from roofline_mcp.sources.session import Session
-from roofline_mcp.sources.smoke.runner import SmokeOptions, record_smoke
+from roofline_mcp.sources.smoke.runner import SmokeOptions, SmokeRun
 from roofline_mcp.text import excerpt
 from roofline_mcp.vocabulary import Progress
 from roofline_mcp.wire.request import Request
@@ -118,10 +118,13 @@ async def _smoke(examined: Examination, connection: Connection, progress: Progre
         return
     client = known_clients().get(examined.stack.client or "")
     options = SmokeOptions(client=client.name if client and client.requests and not examined.judged.episodes else None)
-    smoked = judge(await record_smoke(connection, options, progress))
+    smoked = judge(await SmokeRun(connection, options, progress).record())
     failing = ", ".join(f"`{check.name}`" for check in smoked.checks if check.status == "fail")
-    examined.checked.append(f"The smoke test fails {failing}." if failing else "The smoke test shows no fault.")
-    if smoked.verdict != "inconclusive":
+    if smoked.unfinished:
+        examined.checked.append(f"The smoke test did not finish. {smoked.unfinished.detail}")
+    if failing or not smoked.unfinished:
+        examined.checked.append(f"The smoke test fails {failing}." if failing else "The smoke test shows no fault.")
+    if smoked.verdict in ("pass", "fail"):
         examined.add(smoked)
 
 

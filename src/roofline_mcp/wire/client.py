@@ -16,6 +16,7 @@ from roofline_mcp.errors import BadInput, Unreachable
 from roofline_mcp.json_values import Json, as_dict, parse_json
 from roofline_mcp.policy import Endpoint
 from roofline_mcp.text import excerpt
+from roofline_mcp.wire.backoff import BUSY_STATUSES, PATIENCE_S, Backoff, retry_after_s
 from roofline_mcp.wire.pace import Limits, Pace
 
 # Only a session has the last two: its client hung up, or no connection to the server could be made.
@@ -25,6 +26,8 @@ _PACKED = ("gzip", "deflate")
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 # For routes that answer without running the model.
 QUICK = Limits(total_s=20, stall_s=10, max_bytes=16_000_000)
+# What `ask` learns is never essential, so all its requests together wait only this long for a busy server.
+_PATIENCE_TO_ASK_S = 15
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,10 @@ class Http:
         """Open no connection yet. A key that a header cannot carry is `BadInput`."""
         self.url = endpoint.url
         self.has_key = bool(endpoint.api_key)
+        self.backoff = Backoff()
+        # An `ask` got no answer, since the server was busy or too slow. That says nothing of what it was asked.
+        self.gave_up = False
+        self._asks_wait_until: float | None = None
         headers = {"user-agent": f"roofline-mcp/{__version__}", "accept-encoding": "identity"}
         if endpoint.api_key:
             if not (endpoint.api_key.isascii() and endpoint.api_key.isprintable()):
@@ -94,20 +101,49 @@ class Http:
         limits: Limits = QUICK,
         headers: Mapping[str, str] | None = None,
         pace: Pace | None = None,
+        patience_s: float = PATIENCE_S,
     ) -> Exchange:
         """Send `request` as JSON. An error status or a reply that ends badly is returned, not raised.
 
-        Requests that may queue behind each other share a `pace`.
+        Requests that may queue behind each other share a `pace`. One that meets a rate limit is sent again, for up to
+        `patience_s`.
 
         Raises:
             Unreachable: no connection could be made.
         """
+        send = functools.partial(self._send, method, path, request, limits, headers, pace or Pace())
+        await self.backoff.wait()
+        exchange = await send()
+        if patience_s and _is_limited(exchange):
+            return await self.backoff.retry(exchange, send, patience_s)
+        return exchange
+
+    async def ask(self, path: str, request: Any = None, limits: Limits = QUICK) -> Json:
+        """GET, or POST `request`, to a route that may not exist. Anything but a JSON object gives an empty one."""
+        now = anyio.current_time()
+        patience_s = (self._asks_wait_until or now + _PATIENCE_TO_ASK_S) - now
+        if self.backoff.left_s > max(patience_s, 0):
+            self.gave_up = True
+            return {}
+        try:
+            method = "GET" if request is None else "POST"
+            exchange = await self.exchange(method, path, request, limits=limits, patience_s=max(patience_s, 0.1))
+        except Unreachable:
+            self.gave_up = True
+            return {}
+        if self.backoff.has_held:
+            self._asks_wait_until = self._asks_wait_until or now + _PATIENCE_TO_ASK_S
+        self.gave_up |= exchange.status in BUSY_STATUSES or exchange.ending in ("timed_out", "stalled", "dropped")
+        return as_dict(exchange.json()) if exchange.ok else {}
+
+    async def _send(
+        self, method: str, path: str, request: Any, limits: Limits, headers: Mapping[str, str] | None, pace: Pace
+    ) -> Exchange:
         started = anyio.current_time()
         status, reply_headers, body = 0, {}, bytearray()
         ending: Ending = "complete"
         content = None if request is None else json.dumps(request).encode()
         sent_headers = {**({"content-type": "application/json"} if content else {}), **(headers or {})}
-        pace = pace or Pace()
         try:
             with pace.watch(limits) as watch:
                 async with self._client.stream(method, self.url + path, content=content, headers=sent_headers) as reply:
@@ -127,14 +163,6 @@ class Http:
         kept = bytes(body[: limits.max_bytes])
         return Exchange(method, path, request, status, reply_headers, kept, ending, anyio.current_time() - started)
 
-    async def ask(self, path: str, request: Any = None, limits: Limits = QUICK) -> Json:
-        """GET, or POST `request`, to a route that may not exist. Anything but a JSON object gives an empty one."""
-        try:
-            exchange = await self.exchange("GET" if request is None else "POST", path, request, limits=limits)
-        except Unreachable:
-            return {}
-        return as_dict(exchange.json()) if exchange.ok else {}
-
     def _unreachable(self, error: Exception) -> Unreachable:
         reason = str(error)
         if "CERTIFICATE" in reason:
@@ -149,6 +177,11 @@ class Http:
             f"Nothing is listening at {self.url}.",
             "Check the address and that the engine runs; while it loads a model it may refuse connections.",
         )
+
+
+def _is_limited(exchange: Exchange) -> bool:
+    """A 503 that names no wait is what an engine says while it loads."""
+    return exchange.status == 429 or (exchange.status in BUSY_STATUSES and retry_after_s(exchange) is not None)
 
 
 async def _chunks(reply: httpx.Response, max_bytes: int) -> AsyncIterator[bytes]:

@@ -28,6 +28,8 @@ class Limits:
     stall_s: float = 60
     max_bytes: int = 4_000_000
     max_events: int = 1_000_000
+    # A moment on anyio's clock. Where there is one, it takes the place of `total_s`.
+    ends_at: float = math.inf
 
 
 @dataclass(eq=False)
@@ -56,6 +58,15 @@ class Pace:
         self._last_move = 0.0
         self._longest_silence = 0.0
         self._has_timed_out = False
+
+    @property
+    def events_under_way(self) -> int:
+        """Those of the open streams, less the ones that come before any token."""
+        return sum(max(watch.events - _OPENING_EVENTS, 0) for watch in self._open)
+
+    @property
+    def longest_under_way(self) -> int:
+        return max((watch.events for watch in self._open), default=0)
 
     @contextmanager
     def watch(self, limits: Limits) -> Iterator[Watch]:
@@ -107,7 +118,8 @@ class Pace:
             patience = max(watch.limits.stall_s * share, _SLOWNESS_MARGIN * self._longest_silence)
             # One that waits must outlast the one that it waits for.
             grace = watch.limits.stall_s if not watch.begun and len(self._open) > 1 else 0
-            _move(watch.overdue, watch.since + watch.limits.total_s + grace)
+            ends_at = watch.limits.ends_at
+            _move(watch.overdue, ends_at if ends_at < math.inf else watch.since + watch.limits.total_s + grace)
             _move(watch.silent, math.inf if may_be_queued else self._last_move + patience)
 
 

@@ -100,8 +100,7 @@ def test_a_stall_ends_in_a_finding_after_thirty_seconds(caller):
 
 def test_a_server_that_never_answers_ends_in_a_finding(caller):
     result, seconds = timed(caller, Slow(gateway(), 1e6))
-    assert result.verdict == "fail"
-    assert result.findings
+    assert (result.verdict, first_cause(result)) == ("inconclusive", "timed_out")
     assert seconds < 240
 
 

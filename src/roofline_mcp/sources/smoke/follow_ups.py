@@ -9,15 +9,15 @@ is asked for as it came: if that costs fewer tokens, the model had written more 
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
 
 from roofline_mcp.catalog.clients import Shape
 from roofline_mcp.checks.edges import asked_and_got, edge_issues
 from roofline_mcp.checks.expectations import probe_issues
 from roofline_mcp.checks.norms import Norms
+from roofline_mcp.checks.prompts import may_be_the_prompt
 from roofline_mcp.json_values import Json
-from roofline_mcp.observations import Symptom
 from roofline_mcp.recording.recording import Recording
 from roofline_mcp.recording.turn import Lookup, Probe, Sample, Turn
 from roofline_mcp.sources.smoke.requests import (
@@ -37,48 +37,44 @@ _PADDING = " This sentence only makes the text longer, so that its tokens can be
 _LEAST_GROWTH = 5
 # The least that the Responses API takes.
 _CONTROL_TOKENS = 16
-_SIGNS_OF_A_BAD_PROMPT = (
-    Symptom.NO_CALL,
-    Symptom.RESULT_IGNORED,
-    Symptom.CALL_FORCED,
-    Symptom.GIBBERISH,
-    Symptom.CUT_BY_LIMIT,
-    Symptom.MARKER_LEAKED,
-)
+
+Ask = Callable[[Question], Awaitable[Turn]]
 
 
-async def converse(probe: Probe, sender: Sender, *, streamed: bool) -> list[Turn]:
+def planned_replies(probe: Probe, rounds: int) -> int:
+    """How many the probe takes of a healthy server."""
+    if probe.method == "pass_back":
+        return len(REASONING_FIELDS)
+    if probe.method == "converse":
+        return 2 * _EXCHANGES * len(probe.modes)
+    return len(probe.modes) * (len(probe.samples) if probe.method == "crowd" else 1 if probe.full_size else rounds)
+
+
+async def converse(probe: Probe, ask: Ask, *, streamed: bool) -> None:
     """Ask, return a result for the server's own call, take the answer, and ask again. Stop when a turn fails."""
-    turns: list[Turn] = []
     messages: list[Json] = []
     for sample in probe.samples[:_EXCHANGES]:
         messages.append(text_message("user", sample.prompt, probe.shape))
         wanted = Sample(sample.prompt, calls=(sample.past_call or {},))
-        asked = await sender.ask(Question(probe, wanted, streamed, tuple(messages)))
-        turns.append(asked)
+        asked = await ask(Question(probe, wanted, streamed, tuple(messages)))
         if not (asked.has_sound_call and asked.reply.calls[0].id):
             break
         made, result = call_messages(asked.reply.calls[0], sample.result or "", probe.shape)
         thinking = {asked.reply.reasoning_field: asked.reply.reasoning} if asked.reply.reasoning_field else {}
         messages += [made | thinking, result]
-        answered = await sender.ask(Question(probe, sample, streamed, tuple(messages)))
-        turns.append(answered)
+        answered = await ask(Question(probe, sample, streamed, tuple(messages)))
         if not (answered.reply.usable and answered.reply.content.strip()) or answered.reply.calls:
             break
         messages.append(text_message("assistant", answered.reply.content, probe.shape))
-    return turns
 
 
-async def pass_thinking_back(probe: Probe, sender: Sender) -> list[Turn]:
+async def pass_thinking_back(probe: Probe, ask: Ask, sender: Sender) -> None:
     """Return the thinking that led to a call under each of the fields that clients use for it."""
-    turns = []
     for name in REASONING_FIELDS:
         asked, made, result = sample_messages(probe, probe.samples[0])
-        turn = await sender.ask(Question(probe, probe.samples[0], False, (asked, made | {name: _PAST_THOUGHT}, result)))
+        turn = await ask(Question(probe, probe.samples[0], False, (asked, made | {name: _PAST_THOUGHT}, result)))
         if turn.reply.usable:
             await look_up(Lookup("past_thinking", f"thinking sent back as `{name}`", _PAST_THOUGHT), turn, sender)
-        turns.append(turn)
-    return turns
 
 
 def lookups_for(turns: Sequence[Turn], recording: Recording) -> Iterator[tuple[Lookup, Turn]]:
@@ -130,7 +126,7 @@ def _tokens_of_reply(turn: Turn) -> int | None:
 
 
 def _parts_in_question(turns: list[Turn], norms: Norms) -> Iterator[tuple[Lookup, Turn]]:
-    misses = [turn for turn in turns if _may_be_the_prompt(turn, norms)]
+    misses = [turn for turn in turns if may_be_the_prompt(probe_issues(turn, norms))]
     for turn in misses:
         if turn.sample.result is not None:
             yield Lookup("result", "the tool result", turn.sample.answer or ""), turn
@@ -141,10 +137,6 @@ def _parts_in_question(turns: list[Turn], norms: Norms) -> Iterator[tuple[Lookup
         yield from ((_of_tools(turn.probe), turn) for turn in dict.fromkeys([uncalled[0], longest, *namespaced]))
     if turns[0].sample is turns[0].probe.samples[0]:
         yield from ((lookup, turns[0]) for lookup in _of_messages(turns[0].probe.shape))
-
-
-def _may_be_the_prompt(turn: Turn, norms: Norms) -> bool:
-    return any(issue.symptom in _SIGNS_OF_A_BAD_PROMPT and not issue.kind for issue in probe_issues(turn, norms))
 
 
 def _of_tools(probe: Probe) -> Lookup:

@@ -3,13 +3,16 @@
 import functools
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
-from roofline_mcp.catalog.clients import Shape, known_client
+from roofline_mcp.catalog.clients import Shape, known_client, known_clients
 from roofline_mcp.catalog.formats import call_format
 from roofline_mcp.catalog.location import read_resource
+from roofline_mcp.errors import BadInput
 from roofline_mcp.json_values import Json, map_strings
 from roofline_mcp.recording.turn import Depth, Probe, Sample
+from roofline_mcp.text import did_you_mean, excerpt
 from roofline_mcp.vocabulary import Api
 
 _COMMON_MARKERS = {"{marker}": "<tool_call>", "{end_marker}": "</tool_call>"}
@@ -48,6 +51,25 @@ def probes_for(depth: Depth, client: str | None, format_id: str | None = None) -
     if client and (shape := known_client(client).requests):
         chosen += _client_probes(plain, shape)
     return chosen
+
+
+def named_probes(names: Sequence[str], client: str | None, format_id: str | None = None) -> list[Probe]:
+    """The probes of these checks, whatever their depth. With a client, a plain name means its own form too.
+
+    Raises:
+        BadInput: there is no such check.
+    """
+    known = {probe.name: probe for probe in probes_for("full", client, format_id)}
+    wanted = set()
+    for name in names:
+        meant = {name, f"{client}/{name}"} & known.keys()
+        owner = name.partition("/")[0]
+        if not meant and owner in known_clients() and owner != client:
+            raise BadInput(f"`{excerpt(name, 60)}` is a check for one client.", f"Give `{owner}` as `client` too.")
+        if not meant:
+            raise BadInput(f"There is no check `{excerpt(name, 60)}` to run.", did_you_mean(name, known))
+        wanted |= meant
+    return [probe for name, probe in known.items() if name in wanted]
 
 
 def _client_probes(plain: dict[str, Probe], shape: Shape) -> list[Probe]:

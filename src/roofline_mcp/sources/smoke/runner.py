@@ -1,37 +1,51 @@
 """A smoke run: send every probe at once, look into what seems wrong, then confirm it with other wordings."""
 
+import contextlib
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from roofline_mcp.backend.connection import Connection
-from roofline_mcp.catalog.engines import client_traits, known_engine
+import anyio
+
+from roofline_mcp.backend.connection import Connection, studied
+from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.checks.results import probe_results
 from roofline_mcp.concurrency import gather
 from roofline_mcp.doors import Door
 from roofline_mcp.engines.identify import identify
 from roofline_mcp.engines.status import raise_if_no_engine_answers, raise_if_not_ready
-from roofline_mcp.errors import BadInput
-from roofline_mcp.json_values import Json
-from roofline_mcp.recording.recording import Recording
+from roofline_mcp.errors import BadInput, Unreachable, sole_error
+from roofline_mcp.recording.recording import EarlyEnd, Recording
 from roofline_mcp.recording.turn import Depth, Probe, Sample, Turn
+from roofline_mcp.sources.smoke.endings import EndRun
 from roofline_mcp.sources.smoke.follow_ups import (
     converse,
     count_unseen_tokens,
     look_up,
     lookups_for,
     pass_thinking_back,
+    planned_replies,
     with_unexplained_edges,
 )
-from roofline_mcp.sources.smoke.probes import probes_for
+from roofline_mcp.sources.smoke.meter import progress_words
+from roofline_mcp.sources.smoke.probes import named_probes, probes_for
+from roofline_mcp.sources.smoke.repeats import look_for_replicas
 from roofline_mcp.sources.smoke.requests import Question
-from roofline_mcp.sources.smoke.sender import Sender
+from roofline_mcp.sources.smoke.sender import AT_ONCE, Sender
+from roofline_mcp.sources.smoke.thinking_switch import thinking_fields
+from roofline_mcp.text import duration
 from roofline_mcp.vocabulary import Progress
+from roofline_mcp.wire.reply import ROUTES
 
-# Templates read one or the other.
-_THINKING_SWITCHES = ("enable_thinking", "thinking")
+# Work that a failing server will need, to be done beside the follow-ups.
+OnDoubt = Callable[[Connection], Awaitable[None]]
+_TICK_S, _HAIR = 1, 1e-6
+_LONG_WAIT_S = 180
+_QUICKER_RUN = "For a quicker run, use {switch:no_thinking}."
+# Open requests end this much before the run does, so that what came of them is kept.
+_MOMENT_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -51,97 +65,217 @@ class SmokeOptions:
     door: Door = field(default_factory=Door)
 
 
-async def record_smoke(
-    front: Connection, options: SmokeOptions, progress: Progress, behind: Connection | None = None
-) -> Recording:
-    """Run the probes on a server. If it is a proxy and the engine is `behind` it, run them there first.
+class SmokeRun:
+    """The probes on a server. If it is a proxy and the engine is `behind` it, they run there first.
 
     Raises:
-        BadInput: the server has no model.
-        Unreachable: it went away, is still loading, or lets no chat request through to a model.
+        BadInput: the server has no model, or `only` names no check.
     """
-    if not front.server.facts.model:
-        raise BadInput(f"{front.stack.url} lists no model.", "Load one, or give its name as `model`.")
-    if behind is None:
-        return await _Runner(front, options, progress).run()
-    direct = await _Runner(behind, options, _half(progress, "engine", 0)).run()
-    return await _Runner(front, options, _half(progress, "proxy", 1), direct).run()
 
-
-class _Runner:
     def __init__(
-        self, connection: Connection, options: SmokeOptions, progress: Progress, direct: Recording | None = None
+        self,
+        front: Connection,
+        options: SmokeOptions,
+        progress: Progress,
+        behind: Connection | None = None,
+        on_doubt: OnDoubt | None = None,
     ) -> None:
-        self._stack, self._direct = replace(connection.stack, client=options.client), direct
-        self._detection = (direct.stack if direct else connection.stack).detection
-        self._sender = Sender(connection.server, thinks=bool(self._detection and self._detection.thinks_by_default))
-        self._repeat, self._progress = options.repeat, progress
-        chosen = probes_for(options.depth, options.client, self._detection.call_format if self._detection else None)
-        self._probes = [probe for probe in chosen if options.sends_full_size or not probe.full_size]
-        self._turns: dict[str, list[Turn]] = {probe.name: [] for probe in self._probes}
-        self._done = 0
+        if not front.server.facts.model:
+            raise BadInput(f"{front.stack.url} lists no model.", "Load one, or give its name as `model`.")
+        self._front, self._options, self._progress, self._is_proxied = front, options, progress, behind is not None
+        self._hop = _Hop(behind or front, options, on_doubt=on_doubt)
 
-    async def run(self) -> Recording:
-        await gather(partial(self._try, probe) for probe in self._probes if not probe.runs_late)
+    async def record(self) -> Recording:
+        """All the turns, or those that came before the server was found too slow, too busy or gone.
+
+        Raises:
+            Unreachable: it is still loading, or lets no chat request through to a model.
+        """
+        if not self._is_proxied:
+            return await self._hop.run(self._progress)
+        direct = await self._hop.run(_half(self._progress, "Engine", 0))
+        if direct.early_end:
+            return direct
+        self._hop = _Hop(self._front, self._options, direct)
+        return await self._hop.run(_half(self._progress, "Proxy", 1))
+
+    def so_far(self) -> Recording:
+        """What a run that was cancelled had learned."""
+        return self._hop.ended_by(EarlyEnd("cancelled", "The run was cancelled."))
+
+
+class _Hop:
+    """The run on one address."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        options: SmokeOptions,
+        direct: Recording | None = None,
+        on_doubt: OnDoubt | None = None,
+    ) -> None:
+        self._connection, self._options, self._direct, self._on_doubt = connection, options, direct, on_doubt
+        self._sender = Sender(connection.server, _at_once(connection, options), options.deadline - _MOMENT_S)
+        self._turns: list[Turn] = []
+        self._finished: set[str] = set()
+        self._differing_facts: Sequence[str] = ()
+        self._reports = itertools.count()
+        self._plan()
+
+    async def run(self, progress: Progress) -> Recording:
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._keep_reporting, progress)
+                with anyio.CancelScope(deadline=self._options.deadline) as in_time:
+                    await self._probe()
+                tasks.cancel_scope.cancel()
+        except ExceptionGroup as errors:
+            if not isinstance(end := sole_error(errors), EndRun):
+                raise end from None
+            self._turns += [turn for turn in end.turns if turn not in self._turns]
+            return self.ended_by(end.early_end)
+        if in_time.cancelled_caught:
+            seconds = duration(self._sender.meter.speed().seconds)
+            return self.ended_by(EarlyEnd("too_slow", f"The run's time was up after {seconds} of probing."))
+        await self._report(progress)
+        return self._recording
+
+    def ended_by(self, early_end: EarlyEnd) -> Recording:
+        unfinished = tuple(probe.name for probe in self._probes if probe.name not in self._finished)
+        return replace(self._recording, early_end=replace(early_end, unfinished_probes=unfinished))
+
+    @property
+    def _recording(self) -> Recording:
+        places = {probe.name: place for place, probe in enumerate(self._probes)}
+
+        def place_of(turn: Turn) -> tuple[int, bool, int, bool]:
+            samples = turn.probe.samples if turn.probe.method in ("ask", "crowd") else ()
+            wording = samples.index(turn.sample) if turn.sample in samples else 0
+            return places[turn.probe.name], turn.is_repeat, wording, turn.request.streamed
+
+        stack = replace(self._connection.stack, client=self._options.client, facts=self._sender.server.facts)
+        return Recording(
+            stack,
+            sorted(self._turns, key=place_of),
+            self._probes,
+            self._options.repeat,
+            self._direct,
+            self._sender.meter.speed(),
+            differing_facts=self._differing_facts,
+        )
+
+    def _plan(self) -> None:
+        """Choose the probes, by what is known of the model so far."""
+        options, sender = self._options, self._sender
+        model = self._model = (self._direct.stack if self._direct else self._connection.stack).detection
+        call_format = model.call_format if model else None
+        if options.only:
+            chosen = named_probes(options.only, options.client, call_format)
+        else:
+            chosen = probes_for(options.depth, options.client, call_format)
+        self._probes = [probe for probe in chosen if options.sends_full_size or not probe.full_size]
+        if options.no_thinking:
+            self._probes = [probe for probe in self._probes if not probe.is_about_thinking] or self._probes
+            engine = sender.server.facts.engine
+            sender.thinking_off = {api: thinking_fields(engine, model, api, thinks=False) for api in ROUTES}
+        sender.meter.model_thinks |= bool(model and model.thinks_by_default and not options.no_thinking)
+        sender.meter.wanted = sum(planned_replies(probe, options.repeat) for probe in self._probes)
+
+    async def _probe(self) -> None:
+        # Only these need to know the model's format or its switch. The others do not wait for the detection.
+        if self._options.no_thinking or any(probe.marker or probe.is_about_thinking for probe in self._probes):
+            await self._study()
+            self._plan()
+        await gather([self._send_first_wave, self._study, self._fetch_the_history_prompt])
         self._raise_if_all_refused()
         await self._learn_window()
         for probe in sorted(self._probes, key=lambda probe: probe.is_slow):
             if probe.runs_late:
                 await self._try(probe)
-        await self._look_into(self._recording.turns)
-        if doubted := [result.probe for result in probe_results(self._recording) if result.is_in_doubt]:
-            await self._progress(self._done + 0.5, len(self._probes) + 1, "Trying other wordings of what looks wrong")
-            added = await gather(partial(self._ask_other_wordings, probe) for probe in doubted)
-            await self._look_into([turn for turns in added for turn in turns])
-        return self._recording
+        await gather([self._follow_up, self._look_for_replicas, self._prepare_for_a_failure])
 
-    @property
-    def _recording(self) -> Recording:
-        turns = [turn for turns in self._turns.values() for turn in turns]
-        return Recording(self._stack, turns, self._probes, self._repeat, self._direct)
+    async def _send_first_wave(self) -> None:
+        """A stream of prose goes first: no parser holds it back, so it shows the server's speed at once."""
+        early = sorted((probe for probe in self._probes if not probe.runs_late), key=lambda probe: bool(probe.tools))
+        await gather(partial(self._try, probe) for probe in early)
+
+    async def _study(self) -> None:
+        self._connection = await studied(self._connection)
+        model = self._connection.stack.detection
+        self._sender.meter.model_thinks |= bool(model and model.thinks_by_default and not self._options.no_thinking)
+
+    async def _fetch_the_history_prompt(self) -> None:
+        """Every run looks this one up, and the server remembers it."""
+        server = self._sender.server
+        for probe in self._probes:
+            if probe.method == "ask" and probe.samples[0].result is not None and probe.shape.api == "chat":
+                request = Question(probe, probe.samples[0], False).request(server.facts.model, None)
+                await server.rendered_prompt(request | self._sender.thinking_off.get("chat", {}))
+                return
+
+    async def _follow_up(self) -> None:
+        await self._look_into([turn for turn in self._recording.turns if not turn.is_repeat])
+        doubted = [result.probe for result in probe_results(self._recording) if result.is_in_doubt]
+        if added := await gather(partial(self._ask_other_wordings, probe) for probe in doubted):
+            await self._look_into([turn for turns in added for turn in turns])
+
+    async def _look_for_replicas(self) -> None:
+        self._differing_facts = await look_for_replicas(self._recording.turns, self._sender, self._turns.append)
+
+    async def _prepare_for_a_failure(self) -> None:
+        if self._on_doubt and any(result.faults or result.is_in_doubt for result in probe_results(self._recording)):
+            await self._on_doubt(self._connection)
+
+    async def _keep_reporting(self, progress: Progress) -> None:
+        while True:
+            await self._report(progress)
+            await anyio.sleep(_TICK_S)
+
+    async def _report(self, progress: Progress) -> None:
+        speed = self._sender.meter.speed()
+        words = progress_words(speed, self._sender.server.http.backoff.left_s)
+        if speed.model_thinks and speed.left_s > _LONG_WAIT_S and not self._options.no_thinking:
+            words += f". {self._options.door.say(_QUICKER_RUN)}"
+        # Progress must rise with each report, whether or not a reply has come.
+        await progress(speed.replies + next(self._reports) * _HAIR, speed.wanted + 1, words)
 
     async def _try(self, probe: Probe) -> None:
         if probe.method == "converse":
-            talks = await gather(partial(converse, probe, self._sender, streamed=mode) for mode in probe.modes)
-            self._turns[probe.name] += [turn for talk in talks for turn in talk]
+            await gather(partial(converse, probe, self._ask_one, streamed=mode) for mode in probe.modes)
         elif probe.method == "pass_back":
-            if any(turn.reply.reasoning.strip() for turn in self._recording.turns):
-                self._turns[probe.name] += await pass_thinking_back(probe, self._sender)
+            if any(turn.reply.reasoning.strip() for turn in self._turns) or not self._turns:
+                await pass_thinking_back(probe, self._ask_one, self._sender)
         elif probe.method == "crowd":
             await self._ask(probe, probe.samples)
         else:
-            rounds = 1 if probe.full_size else self._repeat
+            rounds = 1 if probe.full_size else self._options.repeat
             await self._ask(probe, list(itertools.islice(itertools.cycle(probe.samples), rounds)))
-        self._done += 1
-        await self._progress(self._done, len(self._probes) + 1, f"Probed {probe.name}")
+        self._finished.add(probe.name)
 
     async def _ask(self, probe: Probe, samples: Sequence[Sample]) -> list[Turn]:
-        extra = self._thinking_fields(probe)
-        questions = (Question(probe, sample, streamed, fields=extra) for sample in samples for streamed in probe.modes)
-        turns = await gather(partial(self._sender.ask, question) for question in questions)
-        self._turns[probe.name] += turns
-        return turns
+        engine, modes = self._sender.server.facts.engine, probe.modes if probe.tools else probe.modes[::-1]
+        extra = {} if probe.thinking is None else thinking_fields(engine, self._model, "chat", thinks=probe.thinking)
+        questions = (Question(probe, sample, streamed, fields=extra) for sample in samples for streamed in modes)
+        return await gather(partial(self._ask_one, question) for question in questions)
+
+    async def _ask_one(self, question: Question) -> Turn:
+        turn = await self._sender.ask(question)
+        self._turns.append(turn)
+        await self._sender.look_behind(turn)
+        return turn
 
     async def _ask_other_wordings(self, probe: Probe) -> list[Turn]:
-        return await self._ask(probe, probe.samples[self._repeat :]) if probe.method == "ask" else []
+        others = probe.samples[self._options.repeat :] if probe.method == "ask" else ()
+        self._sender.meter.wanted += len(others) * len(probe.modes)
+        return await self._ask(probe, others)
 
     async def _look_into(self, turns: Sequence[Turn]) -> None:
         lookups = [partial(look_up, *wanted, self._sender) for wanted in lookups_for(turns, self._recording)]
         counts = [partial(count_unseen_tokens, turn, self._sender) for turn in with_unexplained_edges(turns)]
         await gather([*lookups, *counts])
 
-    def _thinking_fields(self, probe: Probe) -> Json:
-        if probe.thinking is None:
-            return {}
-        traits = client_traits(self._sender.server.facts.engine)
-        if "chat" not in traits.takes_switch:
-            return (traits.thinking_on if probe.thinking else traits.thinking_off).get("chat", {})
-        known = self._detection
-        switch = known and (known.thinking_on_switch if probe.thinking else known.thinking_switch)
-        return {"chat_template_kwargs": dict(switch or dict.fromkeys(_THINKING_SWITCHES, probe.thinking))}
-
     def _raise_if_all_refused(self) -> None:
-        exchanges = [turn.exchange for turn in self._recording.turns if turn.exchange and turn.reply.api == "chat"]
+        exchanges = [turn.exchange for turn in self._turns if turn.exchange and turn.reply.api == "chat"]
         if len({exchange.status for exchange in exchanges}) == 1:
             raise_if_not_ready(self._sender.server.http, exchanges[0])
             raise_if_no_engine_answers(self._sender.server.http.url, exchanges)
@@ -151,13 +285,20 @@ class _Runner:
         server = self._sender.server
         engine = server.facts.engine
         if server.facts.context_tokens is None and engine and known_engine(engine).identity.loads_on_demand:
-            loaded = await identify(server.http, server.facts.model)
-            self._sender.server = server.with_facts(context_tokens=loaded.facts.context_tokens)
-            self._stack = replace(self._stack, facts=self._sender.server.facts)
+            with contextlib.suppress(Unreachable):
+                loaded = await identify(server.http, server.facts.model)
+                self._sender.server = server.with_facts(context_tokens=loaded.facts.context_tokens)
+
+
+def _at_once(connection: Connection, options: SmokeOptions) -> int:
+    """More requests than slots would only wait, and hold threads that the server needs for its other callers."""
+    command = connection.stack.command
+    slots = connection.server.facts.slots or (command.slots if command else None)
+    return options.concurrency or min(slots if slots and slots > 0 else AT_ONCE, AT_ONCE)
 
 
 def _half(progress: Progress, hop: str, halves_done: int) -> Progress:
     async def report(done: float, total: float | None, message: str) -> None:
-        await progress(done + halves_done * (total or 0), total and 2 * total, f"{message} on the {hop}")
+        await progress(done + halves_done * (total or 0), total and 2 * total, f"{hop}: {message}")
 
     return report

@@ -1,0 +1,82 @@
+"""What ends a smoke test before its last reply: a server that is too slow, stays busy, or goes away."""
+
+from collections.abc import Sequence
+
+from roofline_mcp.checks.slowness import has_begun, is_too_slow
+from roofline_mcp.engines.status import raise_if_no_engine_answers, raise_if_not_ready
+from roofline_mcp.errors import Unreachable
+from roofline_mcp.recording.recording import EarlyEnd
+from roofline_mcp.recording.turn import Turn
+from roofline_mcp.text import duration, excerpt
+from roofline_mcp.wire.backoff import retry_after_s
+from roofline_mcp.wire.client import Http
+
+_MOST_NAMED = 3
+
+
+class EndRun(Exception):
+    """No further request is worth sending. `turns` are those that it was seen in."""
+
+    def __init__(self, early_end: EarlyEnd, turns: Sequence[Turn] = ()) -> None:
+        super().__init__(early_end.detail)
+        self.early_end = early_end
+        self.turns = turns
+
+
+def end_if_too_slow(turn: Turn, sent: Sequence[Turn]) -> None:
+    """Raise `EndRun` if the requests to come would run out of time as well. `sent` includes the turn."""
+    if turn.probe.is_slow or turn.probe.full_size or not is_too_slow(turn, sent):
+        return
+    slow = [each for each in sent if is_too_slow(each, sent)]
+    # One silent stream may be a stuck parser, which the same request shows when it is sent whole.
+    is_still_writing = turn.reply.ending == "timed_out" and has_begun(turn.reply)
+    if len(slow) > 1 or is_still_writing or not turn.request.streamed:
+        assert turn.exchange
+        detail = f"{_named([turn])} got no complete reply in {duration(turn.exchange.elapsed_s)}."
+        raise EndRun(EarlyEnd("too_slow", detail[0].upper() + detail[1:]), [turn])
+
+
+def end_as_busy(turn: Turn, http: Http) -> EndRun:
+    """For a request that is turned away however long we wait.
+
+    Raises:
+        Unreachable: the server has served no request at all.
+    """
+    assert turn.exchange
+    if not http.backoff.has_served:
+        raise_if_not_ready(http, turn.exchange)
+        raise_if_no_engine_answers(http.url, [turn.exchange])
+    wait_s = retry_after_s(turn.exchange)
+    asks = f" It asks for a wait of {duration(wait_s)}." if wait_s else ""
+    said = f"HTTP {turn.reply.status}, `{excerpt(turn.reply.error or '', 100)}`"
+    return EndRun(EarlyEnd("rate_limited", f"The server keeps turning requests away ({said}).{asks}"), [turn])
+
+
+def end_as_lost(cut_off: Sequence[Turn], last_served: Turn | None) -> EndRun:
+    if not cut_off:
+        when = f"after it had answered {_named([last_served])}" if last_served else "before the first request"
+    else:
+        when = f"during {_named(cut_off)}"
+    error = next((turn.reply.error for turn in cut_off if turn.reply.error), None)
+    said = f" Its last error was `{excerpt(error, 120)}`." if error else ""
+    return EndRun(EarlyEnd("server_lost", f"The server went away {when}.{said}"), cut_off)
+
+
+async def is_gone(http: Http) -> bool:
+    """Whether a server that listed its models is down, or is loading again."""
+    try:
+        listing = await http.exchange("GET", "/v1/models", patience_s=0)
+    except Unreachable:
+        return True
+    # One that is only overloaded may be silent, or ask for a wait.
+    is_cut = not listing.status and listing.ending == "dropped"
+    return is_cut or (listing.status in (502, 503) and retry_after_s(listing) is None)
+
+
+def _named(turns: Sequence[Turn]) -> str:
+    modes = {True: "streamed", False: "whole"}
+    names = list(dict.fromkeys(f"`{turn.probe.name}` ({modes[turn.request.streamed]})" for turn in turns))
+    if len(names) == 1:
+        return f"the request {names[0]}"
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return f"the requests {', '.join(names[:_MOST_NAMED])}{more}"

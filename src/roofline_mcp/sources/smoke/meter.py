@@ -1,0 +1,54 @@
+"""How far a smoke test has come, how fast the server writes, and how long the rest will take."""
+
+import anyio
+
+from roofline_mcp.checks.slowness import tokens_of
+from roofline_mcp.recording.recording import Speed
+from roofline_mcp.text import duration
+from roofline_mcp.wire.pace import Pace
+from roofline_mcp.wire.reply import Reply
+
+# What a reply is taken to cost until one has come.
+_USUAL_TOKENS = 40
+
+
+class Meter:
+    def __init__(self, pace: Pace) -> None:
+        self.wanted = 0
+        self.model_thinks = False
+        self._pace = pace
+        self._started = anyio.current_time()
+        self._replies = 0
+        self._tokens = 0
+
+    def count_tokens(self, reply: Reply) -> None:
+        self._tokens += tokens_of(reply)
+        self.model_thinks |= bool(reply.reasoning.strip())
+
+    def count_reply(self) -> None:
+        self._replies += 1
+
+    def speed(self) -> Speed:
+        seconds, wanted = anyio.current_time() - self._started, max(self.wanted, self._replies)
+        # An open stream has about one token to an event.
+        written = self._tokens + self._pace.events_under_way
+        if not (written and seconds):
+            return Speed(round(seconds, 1), self._replies, wanted, model_thinks=self.model_thinks)
+        each = self._tokens / self._replies if self._replies else max(_USUAL_TOKENS, self._pace.longest_under_way)
+        needed_s = seconds * max(each * wanted / written, 1)
+        return Speed(
+            round(seconds, 1), self._replies, wanted, round(written / seconds, 2), round(needed_s), self.model_thinks
+        )
+
+
+def progress_words(speed: Speed, paused_s: float) -> str:
+    parts = [f"{speed.replies} of {speed.wanted} replies"]
+    if speed.tokens_per_s is not None:
+        parts.append(speed.rate)
+    if paused_s:
+        parts.append(f"the server is busy: next try in {duration(max(paused_s, 1))}")
+    elif speed.left_s >= 1:
+        parts.append(f"about {duration(speed.left_s)} left")
+    elif speed.tokens_per_s is None and speed.seconds >= 1:
+        parts.append(f"no token yet after {duration(speed.seconds)}")
+    return ", ".join(parts)
