@@ -1,14 +1,16 @@
 """Running jobs side by side, and each only once."""
 
+import math
 import weakref
 from collections.abc import Awaitable, Callable, Hashable, Iterable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import anyio
 
 from roofline_mcp.errors import sole_error
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 
 async def gather(jobs: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
@@ -27,15 +29,33 @@ async def gather(jobs: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
     return [results[position] for position in sorted(results)]
 
 
-class Memo(Generic[T]):
-    """Answers by key. Those who ask at the same time share one job; if it fails or is cancelled, the next runs it."""
+async def both(first: Callable[[], Awaitable[T]], second: Callable[[], Awaitable[U]]) -> tuple[T, U]:
+    """`gather`, for two jobs with different kinds of result."""
+    results: list[Any] = await gather([first, second])
+    return results[0], results[1]
 
-    def __init__(self) -> None:
+
+class Memo(Generic[T]):
+    """Answers by key. Those who ask at the same time share one job; if it fails or is cancelled, the next runs it.
+
+    Once the answers' sizes come to more than `room`, the oldest are forgotten.
+    """
+
+    def __init__(self, room: float = math.inf, size_of: Callable[[T], int] = lambda answer: 1) -> None:
+        self._room, self._size_of = room, size_of
         self._answers: dict[Hashable, T] = {}
         self._turns: weakref.WeakValueDictionary[Hashable, anyio.Lock] = weakref.WeakValueDictionary()
 
-    async def get(self, key: Hashable, job: Callable[[], Awaitable[T]]) -> T:
-        async with self._turns.setdefault(key, anyio.Lock()):
-            if key not in self._answers:
-                self._answers[key] = await job()
-            return self._answers[key]
+    async def get(
+        self, key: Hashable, job: Callable[[], Awaitable[T]], is_final: Callable[[T], bool] = lambda answer: True
+    ) -> T:
+        """An answer that is not final is given, and not kept."""
+        async with self._turns.setdefault(key, anyio.Lock(fast_acquire=True)):
+            if key in self._answers:
+                return self._answers[key]
+            answer = await job()
+            if is_final(answer) and self._size_of(answer) <= self._room:
+                self._answers[key] = answer
+                while sum(map(self._size_of, self._answers.values())) > self._room:
+                    del self._answers[next(iter(self._answers))]
+            return answer

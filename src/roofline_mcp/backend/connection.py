@@ -1,7 +1,6 @@
 """An open connection to a backend, with all that the server, its process and its launch file tell of it."""
 
 import contextlib
-import hashlib
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.engines.identify import identify
 from roofline_mcp.engines.server import Server
 from roofline_mcp.errors import RooflineError, Unreachable
+from roofline_mcp.hashes import sha256_of
 from roofline_mcp.models.detect import detect, is_address
 from roofline_mcp.models.detection import Detection
 from roofline_mcp.models.live import detect_server, needs_prompts
@@ -51,10 +51,7 @@ async def connected(
         Unreachable: the server is down, loading, wants a key, or is not a model server.
     """
     async with caller.connect(target.endpoint) as http:
-        server = await identify(http, model)
-        wished = next(filter(None, (server.facts.listed_name(wish) for wish in wishes if wish)), None)
-        if not model and wished not in (None, server.facts.model):
-            server = await identify(http, wished)
+        server = await identify(http, model, wishes)
         if target.process and target.process.cwd:
             server = _with_absolute_model_source(server, target.process.cwd)
         # A server of no engine's class shows no prompts.
@@ -145,7 +142,8 @@ def _stack_of(server: Server, target: Target, caller: Caller, detection: Detecti
 
 def _with_detection(stack: Stack, detection: Detection | None) -> Stack:
     template = detection.template.text if detection and detection.template else None
-    template_hash = template and hashlib.sha256(template.encode(errors="replace")).hexdigest()
+    # An engine with templates of its own kind leaves the one in the model's files unused.
+    template_hash = (stack.facts and stack.facts.template_hash) or (template and sha256_of(template))
     return replace(stack, detection=detection, template_hash=template_hash)
 
 

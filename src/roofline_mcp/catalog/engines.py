@@ -20,10 +20,12 @@ class Identity:
     owned_by: str | None = None
     server_header: str | None = None
     root_page: str | None = None
+    usual_owner: str | None = None
     version_route: str | None = None
     lists_before_ready: bool = False
     loads_on_demand: bool = False
     names_weights_by_hash: bool = False
+    light_requests_at_once: int = 64
 
 
 @dataclass(frozen=True)

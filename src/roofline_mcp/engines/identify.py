@@ -2,22 +2,27 @@
 
 import importlib
 import re
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from roofline_mcp.catalog.engines import KnownEngine, engines_by_rank
 from roofline_mcp.catalog.location import read_resource
+from roofline_mcp.concurrency import both
 from roofline_mcp.engines.server import Server, ServerFacts
 from roofline_mcp.engines.status import raise_if_not_ready, why_no_model_list
-from roofline_mcp.json_values import at, count_at, list_at, text_at
+from roofline_mcp.json_values import Json, at, count_at, list_at, text_at
 from roofline_mcp.wire.client import Exchange, Http
 
 _LONGEST_MODEL_NAME = 512
 _NOT_FOR_CHAT = re.compile(r"embed|rerank", re.IGNORECASE)
 
 
-async def identify(http: Http, model: str | None = None) -> Server:
-    """The server at this address, as its engine's class. `model` picks one of several served models.
+async def identify(http: Http, model: str | None = None, wishes: Sequence[str | None] = ()) -> Server:
+    """The server at this address, as its engine's class.
+
+    `model` picks one of several served models. Without it, the first of `wishes` that the server lists does.
 
     Raises:
         Unreachable: the server is down, loading, wants a key, or is not a model server.
@@ -32,32 +37,55 @@ async def identify(http: Http, model: str | None = None) -> Server:
         raise why_no_model_list(http, listing)
 
     entries = [e for e in list_at(document, "data") if 0 < len(text_at(e, "id") or "") <= _LONGEST_MODEL_NAME]
+    names = ServerFacts(served_models=tuple(served["id"] for served in entries))
+    model = model or next(filter(None, (names.listed_name(wish) for wish in wishes if wish)), None)
     entry = _chosen_entry(entries, model)
     # A LoRA adapter has the template and the context of its parent.
     base = next((served for served in entries if served["id"] == text_at(entry, "parent")), entry)
-    listed = ServerFacts(
-        served_models=tuple(served["id"] for served in entries),
+    listed = replace(
+        names,
         model=model or text_at(entry, "id"),
         model_source=text_at(base, "root"),
         context_tokens=count_at(base, "max_model_len") or count_at(base, "meta", "n_ctx"),
     )
     owner = text_at(entry, "owned_by")
-    engine = await _engine_of(http, listing, owner)
-    if engine is None:
-        return Server(http, replace(listed, proxy=await _proxy_name(http, listing, owner)))
-    route = engine.identity.version_route
-    version = text_at(await http.ask(route), "version") if route else None
-    server = _adapter(engine)(http, replace(listed, engine=engine.name, version=version))
-    return await server.described(entry or {}, model)
+    described_as = partial(_described, Server(http, listed), entry or {}, model)
+    if engine := _engine_that_listed(listing, owner):
+        return await described_as(engine)
+
+    async def other_signs() -> tuple[KnownEngine | None, str | None]:
+        return await both(partial(_engine_by_its_page, http), partial(_proxy_name, http, listing, owner))
+
+    if likely := next((each for each in engines_by_rank() if owner and owner == each.identity.usual_owner), None):
+        signs, server = await both(other_signs, partial(described_as, likely))
+        if signs[0] is likely:
+            return server
+    else:
+        signs = await other_signs()
+    engine, proxy = signs
+    return await described_as(engine) if engine else Server(http, replace(listed, proxy=proxy))
 
 
-async def _engine_of(http: Http, listing: Exchange, owner: str | None) -> KnownEngine | None:
+async def _described(listed: Server, entry: Json, model: str | None, engine: KnownEngine) -> Server:
+    server = _adapter(engine)(listed.http, replace(listed.facts, engine=engine.name))
+    describe, route = partial(server.described, entry, model), engine.identity.version_route
+    if route is None:
+        return await describe()
+    server, release = await both(describe, partial(server.http.ask, route))
+    return server.with_facts(version=text_at(release, "version"))
+
+
+def _engine_that_listed(listing: Exchange, owner: str | None) -> KnownEngine | None:
     for engine in engines_by_rank():
         if owner and owner == engine.identity.owned_by:
             return engine
     for engine in engines_by_rank():
         if engine.identity.server_header and engine.identity.server_header == listing.headers.get("server"):
             return engine
+    return None
+
+
+async def _engine_by_its_page(http: Http) -> KnownEngine | None:
     page = (await http.exchange("GET", "/")).text
     return next((engine for engine in engines_by_rank() if page.startswith(engine.identity.root_page or ())), None)
 

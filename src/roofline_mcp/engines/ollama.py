@@ -1,12 +1,15 @@
 """Ollama, whose parser follows from each model's Go template."""
 
 import re
-from collections.abc import Container
+from collections.abc import Awaitable, Callable, Container
+from functools import partial
 from typing import Any, Self
 
+from roofline_mcp.concurrency import Memo, gather
 from roofline_mcp.engines.server import Server, text_from_logprobs
+from roofline_mcp.hashes import sha256_of
 from roofline_mcp.json_values import Json, at, count_at, list_at, parse_json, text_at
-from roofline_mcp.wire.client import Exchange, Http
+from roofline_mcp.wire.client import Exchange
 from roofline_mcp.wire.pace import Limits
 
 # Rendering a prompt loads the model first.
@@ -16,10 +19,21 @@ _MOST_MODELS_TRIED = 8
 
 class Ollama(Server):
     async def described(self, entry: Json, wanted_model: str | None) -> Self:
-        http = self.http
-        loaded = {text_at(entry, "name"): entry for entry in list_at(await http.ask("/api/ps"), "models")}
-        model = wanted_model or await _default_model(http, loaded)
-        shown = await http.ask("/api/show", {"model": model}) if model else {}
+        http, likely = self.http, self.facts.model
+        shows: Memo[Json] = Memo()
+
+        async def show(name: str | None) -> Json:
+            return await shows.get(name, partial(http.ask, "/api/show", {"model": name})) if name else {}
+
+        # The newest model is usually the one, so it is shown at once. To show a cloud model would call the cloud.
+        early = None if likely and likely.endswith("cloud") and not wanted_model else likely
+        running, stored, _ = await gather(
+            [partial(http.ask, "/api/ps"), partial(http.ask, "/api/tags"), partial(show, early)]
+        )
+        loaded = {text_at(entry, "name"): entry for entry in list_at(running, "models")}
+        model = wanted_model or await _default_model(list_at(stored, "models"), loaded, show)
+        shown = await show(model)
+        template = text_at(shown, "template")
         capabilities = list_at(shown, "capabilities")
         weights = re.search(r"^FROM (\S.*)$", text_at(shown, "modelfile") or "", re.MULTILINE)
         set_context = re.search(r"^num_ctx +(\d{1,9})$", text_at(shown, "parameters") or "", re.MULTILINE)
@@ -29,6 +43,7 @@ class Ollama(Server):
             model=model,
             model_source=weights[1] if weights else None,
             context_tokens=context or (int(set_context[1]) if set_context else None),
+            template_hash=template and sha256_of(template),
             template_supports_tools="tools" in capabilities if capabilities else None,
             quantization=text_at(shown, "details", "quantization_level"),
         )
@@ -41,11 +56,11 @@ class Ollama(Server):
         # Its logprobs have this in place of each part of a character that spans tokens, in `bytes` too.
         return None if text and "\N{REPLACEMENT CHARACTER}" in text else text
 
-    async def rendered_prompt(self, request: dict[str, Any]) -> str | None:
+    async def _render(self, fields: Json) -> str | None:
         native = {
-            "model": request.get("model"),
-            "messages": [_native_message(message) for message in list_at(request, "messages")],
-            "tools": list_at(request, "tools"),
+            "model": fields.get("model"),
+            "messages": [_native_message(message) for message in list_at(fields, "messages")],
+            "tools": list_at(fields, "tools"),
             "stream": False,
             "_debug_render_only": True,
             # A release without the debug field would otherwise write a whole answer.
@@ -54,12 +69,13 @@ class Ollama(Server):
         return text_at(await self.http.ask("/api/chat", native, _RENDERING), "_debug_info", "rendered_template")
 
 
-async def _default_model(http: Http, loaded: Container[str | None]) -> str | None:
+async def _default_model(
+    stored: list[Any], loaded: Container[str | None], show: Callable[[str], Awaitable[Json]]
+) -> str | None:
     """A loaded chat model, else the newest. Never a cloud model: its requests leave the machine and are billed."""
-    stored = list_at(await http.ask("/api/tags"), "models")
     names = [name for entry in stored if (name := text_at(entry, "name")) and not at(entry, "remote_host")]
     for name in sorted(names, key=lambda name: name not in loaded)[:_MOST_MODELS_TRIED]:
-        if "embedding" not in list_at(await http.ask("/api/show", {"model": name}), "capabilities"):
+        if "embedding" not in list_at(await show(name), "capabilities"):
             return name
     return None
 

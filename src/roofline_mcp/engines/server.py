@@ -1,9 +1,17 @@
 """What every running model server can be asked, and the answers of one that we do not recognise."""
 
+import json
+import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
+import anyio
+
+from roofline_mcp.catalog.engines import Identity, known_engine
+from roofline_mcp.concurrency import Memo, gather
+from roofline_mcp.hashes import sha256_of
 from roofline_mcp.json_values import Json, at, list_at, text_at
 from roofline_mcp.vocabulary import Engine
 from roofline_mcp.wire.client import Exchange, Http
@@ -12,6 +20,8 @@ from roofline_mcp.wire.sse import looks_like_stream, read_stream
 
 # What of a chat request shapes its prompt.
 _PROMPT_FIELDS = ("model", "messages", "tools", "tool_choice", "chat_template_kwargs", "reasoning_effort")
+# A few of a long session's prompts, or all of our own.
+_REMEMBERED_BYTES = 8_000_000
 
 
 @dataclass(frozen=True)
@@ -36,8 +46,12 @@ class ServerFacts:
     reasoning_parser: str | None = None
     # The Jinja template in use.
     chat_template: str | None = None
+    # The SHA-256 of a template in use that is not Jinja.
+    template_hash: str | None = None
     template_supports_tools: bool | None = None
     quantization: str | None = None
+    # The size of the weights over their number, which tells a change of quantization where no name does.
+    bits_per_weight: float | None = None
     kv_cache_type: str | None = None
     launch_command: str | None = None
 
@@ -48,12 +62,21 @@ class ServerFacts:
         return typed if typed in self.served_models else next(alike, None)
 
 
+class _Visit:
+    """What the copies of one `Server` share for as long as its connection lasts."""
+
+    def __init__(self) -> None:
+        self.prompts: Memo[str | None] = Memo(_REMEMBERED_BYTES, sys.getsizeof)
+        self.light_requests: anyio.Semaphore | None = None
+
+
 @dataclass(frozen=True)
 class Server:
     """A server that only promises the OpenAI routes. Each engine's subclass adds what that engine reveals."""
 
     http: Http
     facts: ServerFacts
+    _visit: _Visit = field(default_factory=_Visit, kw_only=True, repr=False, compare=False)
 
     async def described(self, entry: Json, wanted_model: str | None) -> Self:
         """This server with all that it says of itself. `entry` is the model's own in its model list.
@@ -75,8 +98,33 @@ class Server:
         return None
 
     async def rendered_prompt(self, request: dict[str, Any]) -> str | None:
-        """The prompt that a chat request becomes, without running the model."""
+        """The prompt that a chat request becomes, without running the model. Each is asked for only once."""
+        fields = prompt_fields(request)
+
+        async def ask() -> str | None:
+            async with self._light_request():
+                return await self._render(fields)
+
+        return await self._visit.prompts.get(sha256_of(json.dumps(fields)), ask, self._is_its_answer)
+
+    async def rendered_prompts(self, requests: Sequence[Json]) -> list[str | None] | None:
+        """Side by side, with None for each that it refuses. None for all if it may only have been too busy for one."""
+        prompts = await gather(partial(self.rendered_prompt, request) for request in requests)
+        return prompts if all(map(self._is_its_answer, prompts)) else None
+
+    async def _render(self, fields: Json) -> str | None:
+        """Ask for the prompt of a request with these fields."""
         return None
+
+    def _is_its_answer(self, prompt: str | None) -> bool:
+        return prompt is not None or not getattr(self.http, "gave_up", False)
+
+    def _light_request(self) -> anyio.Semaphore:
+        """To hold during a request that does not run the model, of which we may have dozens."""
+        if self._visit.light_requests is None:
+            identity = known_engine(self.facts.engine).identity if self.facts.engine else Identity()
+            self._visit.light_requests = anyio.Semaphore(identity.light_requests_at_once)
+        return self._visit.light_requests
 
     # Whether it has the next two, which run any of its parsers on a text without touching the model.
     lends_parsers: ClassVar[bool] = False
@@ -106,10 +154,10 @@ def first_choices(exchange: Exchange) -> list[Any]:
     return [choice for document in documents if (choice := at(document, "choices", 0))]
 
 
-def generated_ids(exchange: Exchange, field: str) -> list[int]:
-    """The token ids under `field` of a chat reply, less the token that ended the turn."""
+def generated_ids(exchange: Exchange, name: str) -> list[int]:
+    """The token ids under `name` of a chat reply, less the token that ended the turn."""
     choices = first_choices(exchange)
-    ids = [token for choice in choices for token in list_at(choice, field) if type(token) is int]
+    ids = [token for choice in choices for token in list_at(choice, name) if type(token) is int]
     ended_by_itself = any(text_at(choice, "finish_reason") in ("stop", "tool_calls") for choice in choices)
     return ids[:-1] if ended_by_itself else ids
 

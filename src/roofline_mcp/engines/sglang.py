@@ -1,9 +1,13 @@
 """SGLang, which names its own parsers and launch command."""
 
+import json
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Self
 
-from roofline_mcp.engines.server import Server, generated_ids, prompt_fields
+from roofline_mcp.concurrency import Memo, both
+from roofline_mcp.engines.server import Server, generated_ids
 from roofline_mcp.engines.status import raise_if_not_ready
 from roofline_mcp.errors import BadInput, Unreachable
 from roofline_mcp.json_values import Json, as_dict, as_dicts, as_text, count_at, list_at, text_at
@@ -12,19 +16,28 @@ from roofline_mcp.text import redact, remember_secret
 from roofline_mcp.wire.client import Exchange
 from roofline_mcp.wire.reply import Call
 
+# It answers so for a parser that it lacks, or that cannot start with this model's tokenizer.
+_PARSER_CANNOT_RUN = (400, 422, 500)
 
+
+@dataclass(frozen=True)
 class Sglang(Server):
     lends_parsers = True
+    # What its parsers made of a proof's samples.
+    _parsed: Memo[Exchange] = field(default_factory=Memo, kw_only=True, repr=False, compare=False)
 
     async def described(self, entry: Json, wanted_model: str | None) -> Self:
         http, listed = self.http, self.facts
-        raise_if_not_ready(http, await http.exchange("GET", "/ready"))
-        server_info = await http.ask("/server_info") or await http.ask("/get_server_info")
+        ready, infos = await both(partial(http.exchange, "GET", "/ready"), self._infos)
+        raise_if_not_ready(http, ready)
+        server_info, model_info = infos
+        # Newer releases log a warning when they are asked by this older name.
+        server_info = server_info or await http.ask("/get_server_info")
         # Releases before 1.0 return their keys here, so only the fields named below are kept.
         for name in filter(names_a_secret, server_info):
             remember_secret(text_at(server_info, name))
         # /model_info has the parsers that `auto` resolved to.
-        info = server_info | await http.ask("/model_info")
+        info = server_info | model_info
         tool_parser, reasoning_parser = text_at(info, "tool_call_parser"), text_at(info, "reasoning_parser")
         arguments, cache_type = text_at(info, "launch_command"), text_at(info, "kv_cache_dtype")
         # With little memory left for the cache, a request gets less than the context that the model list states.
@@ -33,7 +46,7 @@ class Sglang(Server):
             version=text_at(info, "version"),
             model_source=text_at(info, "model_path") or listed.model_source,
             context_tokens=min(filter(None, limits)) if listed.context_tokens else None,
-            slots=count_at(info, "max_running_requests"),
+            slots=_slots(info),
             has_tool_parser=bool(tool_parser) if "tool_call_parser" in info else None,
             tool_parser=tool_parser,
             has_reasoning_parser=bool(reasoning_parser) if "reasoning_parser" in info else None,
@@ -43,6 +56,9 @@ class Sglang(Server):
             launch_command=redact(f"python -m sglang.launch_server {arguments}") if arguments else None,
         )
 
+    async def _infos(self) -> tuple[Json, Json]:
+        return await both(partial(self.http.ask, "/server_info"), partial(self.http.ask, "/model_info"))
+
     def raw_output_fields(self, *, streamed: bool) -> dict[str, Any]:
         # It refuses the field on a streamed request.
         return {} if streamed else {"return_token_ids": True}
@@ -50,8 +66,8 @@ class Sglang(Server):
     async def raw_output(self, exchange: Exchange) -> str | None:
         return await self._detokenize(generated_ids(exchange, "response_token_ids"))
 
-    async def rendered_prompt(self, request: dict[str, Any]) -> str | None:
-        return await self._detokenize(list_at(await self.http.ask("/v1/tokenize", prompt_fields(request)), "tokens"))
+    async def _render(self, fields: Json) -> str | None:
+        return await self._detokenize(list_at(await self.http.ask("/v1/tokenize", fields), "tokens"))
 
     async def split_thinking(self, parser: str, text: str) -> tuple[str, str]:
         split = await self._parse("/separate_reasoning", {"text": text, "reasoning_parser": parser}, "text")
@@ -64,12 +80,15 @@ class Sglang(Server):
         return as_text(parsed.get("normal_text")), calls
 
     async def _parse(self, path: str, request: Json, promised_field: str) -> Json:
-        exchange = await self.http.exchange("POST", path, request)
+        async def ask() -> Exchange:
+            async with self._light_request():
+                return await self.http.exchange("POST", path, request)
+
+        exchange = await self._parsed.get((path, json.dumps(request)), ask, _is_the_parsers_answer)
         answer = as_dict(exchange.json())
         if exchange.ok and promised_field in answer:
             return answer
-        # It answers so for a parser that it lacks, or that cannot start with this model's tokenizer.
-        if exchange.status in (400, 422, 500):
+        if exchange.status in _PARSER_CANNOT_RUN:
             raise BadInput(f"{path} answered HTTP {exchange.status}", "Name another parser.")
         problem = f"{self.http.url}{path} gave no usable answer (HTTP {exchange.status}); a router may hide it."
         raise Unreachable(problem, "Give the engine's own address.")
@@ -79,3 +98,13 @@ class Sglang(Server):
             return None
         request = {"model": self.facts.model, "tokens": ids, "skip_special_tokens": False}
         return text_at(await self.http.ask("/v1/detokenize", request), "text")
+
+
+def _slots(info: Json) -> int | None:
+    """Without the flag, each of its schedulers works out a limit from the memory that is left."""
+    limits = (count_at(state, "effective_max_running_requests_per_dp") for state in list_at(info, "internal_states"))
+    return sum(filter(None, limits)) or count_at(info, "max_running_requests")
+
+
+def _is_the_parsers_answer(exchange: Exchange) -> bool:
+    return exchange.ok or exchange.status in _PARSER_CANNOT_RUN

@@ -61,6 +61,21 @@ async def recommend_for_release(
     return replace(fix, warnings=tuple(dict.fromkeys((*notes, *fix.warnings))))
 
 
+async def prepare_proof(caller: Caller, detection: Detection, stack: Stack, target: Target, server: Server) -> None:
+    """Ask the server all that a proof of this model will, since it remembers. No interpreter is started."""
+    if stack.engine not in python_engines():
+        return
+    find = functools.partial(find_release, caller, stack.engine, stack.engine_version, target, stack.command)
+    release = await anyio.to_thread.run_sync(find)
+    fix = recommend(detection, release.registry)
+    if fix.no_chat:
+        return
+    if release.installation is None:
+        await _prove(detection, fix, release, server)
+    elif detection.template is None:
+        await _samples(detection, fix, server)
+
+
 async def _prove(detection: Detection, fix: Fix, release: Release, server: Server | None) -> Proof:
     engine = release.registry.engine
     if engine not in python_engines():

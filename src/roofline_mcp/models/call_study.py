@@ -11,7 +11,7 @@ from roofline_mcp.models.sandbox import Render, RenderError, TemplateUnusable
 _DESCRIPTION = "DESCRIPTION7"
 TOOLS = (tool("find_place7", _DESCRIPTION, city7={"type": "string"}, days={"type": "integer"}),)
 CALL = Call("find_place7", {"city7": "VALUE7", "days": 3})
-_SECOND_CALL = Call("find_place7", {"city7": "SECOND7", "days": 4})
+SECOND_CALL = Call("find_place7", {"city7": "SECOND7", "days": 4})
 _PROMPT_DIALECTS = (
     Dialect(),
     Dialect(system_turn=True),
@@ -63,7 +63,7 @@ def study_calls(render: Render) -> CallStudy:
             dialect, rendered = found
             turn = turns.assistant_turn(study.prompt, rendered)
             study = replace(study, dialect=dialect, turn=turn, call_format=_classify(turn))
-            both = attempt(render, replace(conversation, turn=Turn((CALL, _SECOND_CALL))), dialect).text
+            both = attempt(render, replace(conversation, turn=Turn((CALL, SECOND_CALL))), dialect).text
             study = replace(study, parallel_calls="VALUE7" in both and "SECOND7" in both)
             break
     whole = attempt(render, history, study.dialect)

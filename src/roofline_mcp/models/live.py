@@ -16,6 +16,7 @@ from roofline_mcp.models import hub, lineage, local, metadata, quantization
 from roofline_mcp.models.detect import assess
 from roofline_mcp.models.detection import Detection, Metadata
 from roofline_mcp.models.judge import judge
+from roofline_mcp.models.prompt_hash import prompt_hash
 from roofline_mcp.models.sandbox import TemplateUnusable
 from roofline_mcp.models.study import study_rendering, with_server
 
@@ -39,7 +40,8 @@ async def detect_server(server: Server, chat_template: str | None = None) -> Det
     if in_use.template:
         return in_use
     # The same answer, with a template that a proof can render samples from. Launch flags may set the thinking switch.
-    return replace(own, opens_thinking=in_use.opens_thinking, evidence=(*own.evidence, _SAME_AS_THE_MODELS_OWN))
+    evidence = (*own.evidence, _SAME_AS_THE_MODELS_OWN)
+    return replace(own, opens_thinking=in_use.opens_thinking, evidence=evidence, prompt_hash=in_use.prompt_hash)
 
 
 def needs_prompts(server: Server, without_them: Detection | None) -> bool:
@@ -57,11 +59,13 @@ async def _in_use(server: Server, found: Metadata) -> Detection | None:
         if not by_its_text.template_error:
             return by_its_text
     try:
-        study = await with_server(server, study_rendering)
+        study, hashed = await with_server(server, lambda render: (study_rendering(render), prompt_hash(render)))
     except TemplateUnusable:
         return by_its_text
     # A refusal of tools may come from a missing flag or a proxy, and so says nothing of the template.
-    return by_its_text if study.calls.tools_error else judge(replace(found, template=None), study)
+    if study.calls.tools_error:
+        return by_its_text
+    return replace(judge(replace(found, template=None), study), prompt_hash=hashed)
 
 
 def _behaviour(detection: Detection) -> tuple[object, ...]:

@@ -109,7 +109,7 @@ class _Sampler:
         return Sample(name, prompt, text, turn.calls, turn.thinking, turn.answer, kwargs, is_open, tools_for(turn))
 
     def _rendered(self, conversation: Conversation) -> str:
-        """Most samples share their prompt and their ending, and a server takes a round trip for each rendering."""
+        """Most samples share their prompt and their ending, and each rendering is a request to another process."""
         key = repr((conversation.turn, conversation.with_results, conversation.template_kwargs))
         if key not in self._renderings:
             self._renderings[key] = attempt(self._render, conversation, self._dialect).text

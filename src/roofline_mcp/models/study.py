@@ -1,15 +1,19 @@
 """Both studies of a template, made from its text or through a live server."""
 
+import contextlib
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import anyio
 
 from roofline_mcp.engines.server import Server
+from roofline_mcp.json_values import Json
 from roofline_mcp.models.call_study import CallStudy, study_calls
-from roofline_mcp.models.sandbox import Render, RenderError
+from roofline_mcp.models.conversation import QUESTION
+from roofline_mcp.models.sandbox import Render, RenderError, TemplateUnusable
 from roofline_mcp.models.thinking_study import ThinkingStudy, study_thinking
 
 _Result = TypeVar("_Result")
@@ -29,19 +33,52 @@ def study_rendering(render: Render, source: str | None = None) -> Study:
 
 
 async def with_server(server: Server, work: Callable[[Render], _Result]) -> _Result:
-    """Run `work` in a thread, with a function that has the server render a conversation."""
-    prompts: dict[str, str | None] = {}
+    """Run the pure `work` in a thread, with a function that gives the server's prompt for a conversation.
 
-    def render(variables: Mapping[str, Any]) -> str:
+    To ask for one prompt after another would take a round trip or two for each. So `work` is rehearsed with guesses in
+    place of the prompts that we lack, those are fetched at once, and so on until it has needed no guess.
+
+    Raises:
+        TemplateUnusable: `work` raised it, or the server was too busy or too slow to show its prompts.
+    """
+    prompts: dict[str, str | None] = {}
+    missing: dict[str, Json] = {}
+
+    def render(guess: Callable[[Json], str], variables: Mapping[str, Any]) -> str:
         request = _chat_request(variables, server.facts.model)
         key = json.dumps(request)
         if request and key not in prompts:
-            prompts[key] = anyio.from_thread.run(server.rendered_prompt, request)
+            missing[key] = request
+            return guess(request)
         if not (prompt := prompts.get(key)):
             raise RenderError("the server gave no prompt for it")
         return prompt
 
-    return await anyio.to_thread.run_sync(work, render)
+    def rehearse() -> None:
+        for guess in (_showing_everything, _showing_the_question):
+            with contextlib.suppress(TemplateUnusable):
+                work(partial(render, guess))
+
+    while True:
+        await anyio.to_thread.run_sync(rehearse)
+        if not missing:
+            return await anyio.to_thread.run_sync(work, partial(render, _showing_everything))
+        fetched = await server.rendered_prompts(list(missing.values()))
+        if fetched is None:
+            raise TemplateUnusable("the server was too busy to show its prompts")
+        prompts.update(zip(missing, fetched, strict=True))
+        missing.clear()
+
+
+def _showing_everything(request: Json) -> str:
+    """As a sound template would. It keeps past thinking and has no switch, which has every switch tried."""
+    thinking = [f"<think>{message['reasoning']}</think>" for message in request["messages"] if message.get("reasoning")]
+    return json.dumps([request.get("tools"), request["messages"], thinking])
+
+
+def _showing_the_question(request: Json) -> str:
+    """As a template that knows no tools would, which has every other spelling of a conversation tried."""
+    return QUESTION
 
 
 def _chat_request(variables: Mapping[str, Any], model: str | None) -> dict[str, Any] | None:

@@ -15,7 +15,7 @@ from roofline_mcp.models.sandbox import Render
 
 _WORD = re.compile(r"[a-z_]+")
 _MOST_VARIABLES = 16
-_THOUGHT = "THOUGHT7"
+THOUGHT = "THOUGHT7"
 
 # How a prompt ends: inside the thinking block, after an empty one, or with the choice left to the model.
 State = Literal["open", "closed", "free"]
@@ -54,7 +54,7 @@ def study_thinking(render: Render, calls: CallStudy, source: str | None) -> Thin
     return ThinkingStudy(
         style,
         stance,
-        has_unknown_markers=not style and any(_THOUGHT in turn for turn in past_turns),
+        has_unknown_markers=not style and any(THOUGHT in turn for turn in past_turns),
         opens=state == "open",
         by_default=state != "closed" and prompt != off_prompt,
         off={switch.variable: switch.off} if switch else None,
@@ -111,8 +111,8 @@ def _prompt_with(render: Render, plain: Conversation, calls: CallStudy, variable
 
 
 def _past_thinking(render: Render, calls: CallStudy) -> Iterator[str]:
-    with_call = Conversation(TOOLS, Turn((CALL,), _THOUGHT), with_results=True)
-    for conversation in (with_call, Conversation(turn=Turn(thinking=_THOUGHT, answer="Done."))):
+    with_call = Conversation(TOOLS, Turn((CALL,), THOUGHT), with_results=True)
+    for conversation in (with_call, Conversation(turn=Turn(thinking=THOUGHT, answer="Done."))):
         yield turns.after_question(attempt(render, conversation, calls.dialect).text)
 
 

@@ -1,13 +1,15 @@
 """Choosing a model's parsers by what the engine's own code makes of its replies."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from roofline_mcp.catalog.limits import Limit
 from roofline_mcp.catalog.registry import Registry
+from roofline_mcp.concurrency import both
 from roofline_mcp.models.sample import Sample, Samples
-from roofline_mcp.proof.readers import Pair, Reader
+from roofline_mcp.proof.readers import NotRun, Pair, Reader
 from roofline_mcp.proof.trials import Trial, rank, samples_for, with_other_samples
 from roofline_mcp.text import excerpt
 from roofline_mcp.vocabulary import KINDS, Kind
@@ -57,12 +59,7 @@ async def prove(
     await reader.set_model(samples, response_template)
     search = _Search(reader, samples.samples, registry, wanted)
     documented = search.pair
-    # Thinking first: a tool parser only sees what the reasoning parser leaves.
-    await search.choose("reasoning")
-    await search.choose("tool")
-    if search.pair.tool != documented.tool:
-        await search.choose("reasoning")
-    await search.finish()
+    await (both(search.run, search.read_ahead) if reader.is_in_use else search.run())
 
     trials = tuple(trial for kind in KINDS for trial in search.rankings.get(kind, ()))
     chosen = [trial for trial in trials if trial.parser == search.pair.name(trial.kind)]
@@ -83,6 +80,20 @@ class _Search:
         self._reader, self._samples, self._registry, self._wanted = reader, samples, registry, wanted
         self.pair = Pair(*(next(iter(wanted.get(kind, ())), None) for kind in KINDS))
         self.rankings: dict[Kind, list[Trial]] = {}
+
+    async def run(self) -> None:
+        documented = self.pair
+        # Thinking first: a tool parser only sees what the reasoning parser leaves.
+        await self.choose("reasoning")
+        await self.choose("tool")
+        if self.pair.tool != documented.tool:
+            await self.choose("reasoning")
+        await self.finish()
+
+    async def read_ahead(self) -> None:
+        """The documented pair usually stands, and each step of the search then finds its readings already there."""
+        with contextlib.suppress(NotRun):
+            await self._reader.read(self.pair, self._samples if self.pair.tool else (), None)
 
     async def choose(self, kind: Kind) -> None:
         if kind not in self._wanted:

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 from roofline_mcp.catalog.engines import title_of
+from roofline_mcp.concurrency import gather
 from roofline_mcp.engines.server import Server
 from roofline_mcp.errors import BadInput, Unreachable
 from roofline_mcp.models.sample import Sample, Samples
@@ -47,6 +49,7 @@ class Reader(Protocol):
     # Completes "In ...".
     title: str
     # A server that is in use logs each sample that a parser stumbles on, so it is asked no more than is needed.
+    # It may be far away, so it is asked side by side, and its answers are remembered.
     is_in_use: bool
 
     async def set_model(self, samples: Samples, response_template: Mapping[str, Any] | None = None) -> None:
@@ -77,7 +80,7 @@ class ServerReader:
         if tokens_per_delta:
             raise NotRun("its route takes no stream")
         try:
-            return [await self._read_one(pair, sample) for sample in samples]
+            return await gather(partial(self._read_one, pair, sample) for sample in samples)
         except BadInput as error:
             raise NotRun(error.problem) from None
         except Unreachable as error:

@@ -1,7 +1,9 @@
 """One parser against the samples, and all of an engine's parsers ranked by how they did."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
 from roofline_mcp.catalog.limits import (
     TOKENS_PER_BURST,
@@ -13,12 +15,14 @@ from roofline_mcp.catalog.limits import (
     ranks_parsers,
 )
 from roofline_mcp.catalog.registry import Registry, releases_with
+from roofline_mcp.concurrency import gather
 from roofline_mcp.models.sample import Sample
 from roofline_mcp.proof import judge
 from roofline_mcp.proof.judge import Fault
 from roofline_mcp.proof.readers import NotRun, Pair, Reader, Reading
 from roofline_mcp.vocabulary import Kind
 
+T = TypeVar("T")
 _WAYS: dict[Way, str] = {"whole": "whole", "streamed": "streamed", "bursts": "streamed several tokens at a time"}
 
 
@@ -137,12 +141,18 @@ async def rank(
     Raises:
         NoProof: the engine stopped answering.
     """
-    trials = [await try_parser(reader, kind, pair.using(kind, name), samples) for name in documented]
+
+    async def trial_of(name: str) -> Trial:
+        return await try_parser(reader, kind, pair.using(kind, name), samples)
+
+    async def trial_of_rival(name: str) -> Trial | None:
+        is_rival = await _reads(reader, kind, pair.using(kind, name), samples[0])
+        return replace(await trial_of(name), in_catalog=False) if is_rival else None
+
+    trials = await _run(reader, (partial(trial_of, name) for name in documented))
     if samples and not (reader.is_in_use and any(trial.passes for trial in trials)):
-        for name in sorted(registry.names(kind).difference(documented)):
-            if await _reads(reader, kind, pair.using(kind, name), samples[0]):
-                trial = await try_parser(reader, kind, pair.using(kind, name), samples)
-                trials.append(replace(trial, in_catalog=False))
+        others = sorted(registry.names(kind).difference(documented))
+        trials += filter(None, await _run(reader, (partial(trial_of_rival, name) for name in others)))
 
     def standing(trial: Trial) -> tuple[float, ...]:
         place = documented.index(trial.parser) if trial.parser in documented else len(documented)
@@ -150,6 +160,10 @@ async def rank(
         return -trial.share, place, len(trial.leftovers), -len(releases_with(registry.engine, kind, trial.parser))
 
     return sorted(trials, key=standing)
+
+
+async def _run(reader: Reader, jobs: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
+    return await gather(jobs) if reader.is_in_use else [await job() for job in jobs]
 
 
 async def _reads(reader: Reader, kind: Kind, pair: Pair, sample: Sample) -> bool:

@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-import anyio
-
 from roofline_mcp.catalog.clients import known_client
 from roofline_mcp.catalog.engines import known_engine, title_of
 from roofline_mcp.catalog.intake import Handling
@@ -25,7 +23,6 @@ from roofline_mcp.vocabulary import Client
 
 # A prompt, or the template's refusal.
 Rendering = str | RenderError
-_REQUESTS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -90,24 +87,17 @@ async def survey_template(template: ChatTemplate, model: Detection, use: Use) ->
 
 async def survey_server(server: Server, model: Detection) -> Survey | None:
     """Have a running server render the cases, on its chat API. No model is run. None if it renders none."""
-    renderings: dict[str, Rendering] = {}
-    at_once = anyio.CapacityLimiter(_REQUESTS_AT_ONCE)
-
-    async def ask(case: Case) -> None:
-        request = {name: value for name, value in request_of(case, model).items() if value}
-        request["messages"] = [_with_both_names(message) for message in request["messages"]]
-        async with at_once:
-            prompt = await server.rendered_prompt({"model": server.facts.model, **request})
-        renderings[case.id] = prompt or RenderError("the server gives an error for it")
-
     asked = [case for case in cases().values() if not (case.variables or case.arguments)]
-    await ask(asked[0])
-    if isinstance(renderings[asked[0].id], RenderError):
+
+    def chat_request(case: Case) -> Json:
+        request = {name: value for name, value in request_of(case, model).items() if value}
+        return {"model": server.facts.model, **request, "messages": list(map(_with_both_names, request["messages"]))}
+
+    prompts = await server.rendered_prompts([chat_request(case) for case in asked])
+    if not (prompts and prompts[0]):
         return None
-    async with anyio.create_task_group() as requests:
-        for case in asked[1:]:
-            requests.start_soon(ask, case)
-    return Survey({case.id: renderings[case.id] for case in asked})
+    refusal = RenderError("the server gives an error for it")
+    return Survey({case.id: prompt or refusal for case, prompt in zip(asked, prompts, strict=True)})
 
 
 def as_loaded(template: ChatTemplate, use: Use) -> ChatTemplate:

@@ -9,11 +9,12 @@ from roofline_mcp.backend.connection import Connection
 from roofline_mcp.catalog.causes import causes
 from roofline_mcp.catalog.clients import known_client
 from roofline_mcp.catalog.engines import known_engine, python_engines
+from roofline_mcp.concurrency import gather
 from roofline_mcp.diagnosis.diagnose import Diagnosis
 from roofline_mcp.errors import RooflineError
 from roofline_mcp.fix.decide import likely_fix, with_unblamed_parsers
 from roofline_mcp.fix.fix import Fix
-from roofline_mcp.fix.proving import recommend_for_release
+from roofline_mcp.fix.proving import prepare_proof, recommend_for_release
 from roofline_mcp.fix.template import in_use
 from roofline_mcp.fix.template.as_fix import how_to_fetch, published_for, with_repair
 from roofline_mcp.fix.template.repair import Repair, repair_template, with_published
@@ -21,6 +22,7 @@ from roofline_mcp.fix.template.settings import client_settings
 from roofline_mcp.models.detection import Detection
 from roofline_mcp.models.sandbox import TemplateUnusable
 from roofline_mcp.recording.judgement import Finding
+from roofline_mcp.recording.recording import Stack
 from roofline_mcp.templates.cases import SENT_BY_ALL
 from roofline_mcp.templates.check import Checked
 from roofline_mcp.templates.published import Published
@@ -85,16 +87,31 @@ async def find_cure(
 
 
 async def prepare_cure(caller: Caller, connection: Connection, client: Client | None) -> None:
-    """Fetch the prompts that `find_cure` will want of a studied connection, so that it need not wait for them."""
+    """Ask a studied connection what `find_cure` will, so that it need not wait. It is the same for any client."""
+    stack = connection.stack
+
+    async def for_the_template() -> None:
+        if _takes_a_template(stack) and (model := await in_use.served_model(caller, connection)):
+            await in_use.fetch_prompts(model, connection)
+
+    async def for_the_proof() -> None:
+        if stack.detection:
+            await prepare_proof(caller, stack.detection, stack, connection.target, connection.server)
+
+    # `find_cure` meets the same error if it matters.
     with contextlib.suppress(RooflineError, TemplateUnusable):
-        await _checked(caller, connection, client, ())
+        await gather([for_the_template, for_the_proof])
+
+
+def _takes_a_template(stack: Stack) -> bool:
+    return stack.engine is not None and "chat_template" in known_engine(stack.engine).options
 
 
 async def _checked(
     caller: Caller, connection: Connection, client: Client | None, failed: Sequence[Request]
 ) -> Checked | None:
     stack = connection.stack
-    if stack.engine is None or "chat_template" not in known_engine(stack.engine).options:
+    if not _takes_a_template(stack):
         return None
     model, use = await in_use.served_model(caller, connection), in_use.use_of(stack, client)
     use = use.routed(api=failed[0].api) if failed else use

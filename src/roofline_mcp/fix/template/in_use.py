@@ -23,7 +23,7 @@ from roofline_mcp.models.sandbox import TemplateUnusable
 from roofline_mcp.recording.recording import Stack
 from roofline_mcp.templates.check import Checked, check, check_prompts, confirmed
 from roofline_mcp.templates.route import Route
-from roofline_mcp.templates.survey import Use
+from roofline_mcp.templates.survey import Use, survey_server
 from roofline_mcp.vocabulary import Client
 
 # Detection tells of these itself.
@@ -89,6 +89,12 @@ async def check_served(model: Detection, connection: Connection, use: Use) -> Ch
             checked = await check(model.template, model, use)
             return await confirmed(checked, server) if model.template.is_lenient else checked
     return await check_prompts(server, model, use)
+
+
+async def fetch_prompts(model: Detection, connection: Connection) -> None:
+    """Ask the server for those that `check_served` will want, since it remembers them."""
+    if model.template is None or model.template.is_lenient:
+        await survey_server(connection.server, model)
 
 
 async def template_warnings(model: Detection | None, stack: Stack, client: Client | None, door: Door) -> list[str]:

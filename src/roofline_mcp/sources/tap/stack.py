@@ -1,7 +1,6 @@
 """What the tap asks the server itself: briefly, with the operator's key alone, and nothing that loads a model."""
 
 import contextlib
-import hashlib
 from dataclasses import replace
 
 import anyio
@@ -12,6 +11,7 @@ from roofline_mcp.backend.target import resolve_target
 from roofline_mcp.engines.identify import identify
 from roofline_mcp.engines.server import ServerFacts
 from roofline_mcp.errors import RooflineError
+from roofline_mcp.hashes import sha256_of
 from roofline_mcp.models.detect import detect_name
 from roofline_mcp.recording.prompt_change import PromptChange
 from roofline_mcp.recording.recording import Recording, Stack
@@ -26,9 +26,7 @@ async def learn_stack(caller: Caller, url: str, model: str | None = None) -> Sta
     facts = None
     with anyio.move_on_after(_LEARNING_S), contextlib.suppress(RooflineError):
         async with caller.connect(target.endpoint) as http:
-            facts = (await identify(http)).facts
-            if (wished := facts.listed_name(model or "")) not in (None, facts.model):
-                facts = (await identify(http, wished)).facts
+            facts = (await identify(http, wishes=[model])).facts
     if stack.command:
         stack = replace(stack, model=stack.command.model, command_may_be_stale=target.process is None)
     stack = _as_told(stack, facts) if facts else stack
@@ -62,6 +60,6 @@ def _as_told(stack: Stack, facts: ServerFacts) -> Stack:
         command=command,
         command_may_be_stale=stack.command_may_be_stale and command is stack.command,
         facts=facts,
-        template_hash=template and hashlib.sha256(template.encode(errors="replace")).hexdigest(),
+        template_hash=sha256_of(template) if template else facts.template_hash,
         proxy=facts.proxy,
     )
