@@ -16,7 +16,7 @@ OWN_FIELDS = frozenset(
         *("engine", "client", "api", "depth", "source", "family", "call_format", "reasoning", "flags"),
         *("verdict", "status", "symptom", "cause", "layer", "confidence", "step", "outcome"),
         *("part", "tool_choice", "method", "ending", "defects", "doubt", "broken_by", "seen_in", "kind"),
-        *("id", "plan_id", "report_id", "undoes", "digest"),
+        *("id", "plan_id", "report_id", "undoes", "digest", "direction", "reason", "unfinished"),
     }
 )
 

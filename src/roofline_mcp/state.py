@@ -95,20 +95,28 @@ class Store:
         names = (path.stem for path in (self.root / f"{kind}s").glob("*.json"))
         return sorted(name for name in names if _RECORD_ID.fullmatch(name))
 
+    def newest(self, kind: str, count: int) -> list[str]:
+        """The ids of the records that were written last, the newest first."""
+        return [path.stem for _, _, path in self._newest_first(kind)[:count]]
+
     def prune(self, kind: str, *, max_age_s: float, max_bytes: int) -> None:
         """Delete the records of one kind that are too old, then the oldest until the rest fit."""
-        records = []
-        for path in (self.root / f"{kind}s").glob("*.json"):
-            # Another process may be pruning too.
-            with contextlib.suppress(OSError):
-                status = path.stat()
-                records.append((status.st_mtime, status.st_size, path))
         kept_bytes = 0
-        for position, (modified, size, path) in enumerate(sorted(records, reverse=True)):
+        for position, (modified, size, path) in enumerate(self._newest_first(kind)):
             kept_bytes += size
             if time.time() - modified > max_age_s or (position and kept_bytes > max_bytes):
                 with contextlib.suppress(OSError):
                     path.unlink()
+
+    def _newest_first(self, kind: str) -> list[tuple[float, int, Path]]:
+        """Each record's time, size and path."""
+        records = []
+        for path in (self.root / f"{kind}s").glob("*.json"):
+            # Another process may be pruning.
+            with contextlib.suppress(OSError):
+                status = path.stat()
+                records.append((status.st_mtime, status.st_size, path))
+        return sorted(records, reverse=True)
 
     def _unwritable(self, error: OSError) -> StoreError:
         return StoreError(

@@ -1,7 +1,7 @@
 """Making untrusted text fit for results, reports, diffs and logs: free of keys and control characters, and short."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from roofline_mcp.keys import remember_secret as remember_secret
 from roofline_mcp.redaction import REDACTED as REDACTED
@@ -50,6 +50,12 @@ def _redacted_line(untrusted: str) -> str:
 
 def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} minutes" if seconds >= 120 else f"{seconds:.0f} s"
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    """The first few, and how many more there are."""
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")
 
 
 def bare_name(name: str) -> str:

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from roofline_mcp.backend.caller import SmokeSettings
 from roofline_mcp.errors import BadInput, Refused
 from roofline_mcp.operations.dispatch import call_tool
 from roofline_mcp.state import Store
@@ -21,13 +22,14 @@ async def test_a_healthy_server_passes_with_progress_that_only_rises(caller):
     steps = []
 
     async def progress(done, total, message):
-        steps.append((done, total))
+        steps.append((done, message))
 
     with stand_in() as server:
         outcome = await call_tool("run_smoke", {"url": f"{server.url}/v1/"}, replace(caller, progress=progress))
     assert (outcome.fields["verdict"], outcome.exit_code) == ("pass", 0)
     assert caller.store.path("report", outcome.fields["report_id"]).exists()
-    assert steps == sorted(set(steps))
+    assert steps[0] == (0, f"Connecting to {server.url}…")
+    assert [done for done, _ in steps] == sorted(done for done, _ in steps)
     assert round(steps[-1][0]) == 2 * len(outcome.fields["checks"])
 
 
@@ -114,3 +116,54 @@ async def test_the_largest_result_stays_under_8_kb(caller):
     result = await smoke_result(caller, gateway(noisy, apis=("chat", "responses")), depth="full", client="codex")
     assert result.verdict == "fail"
     assert len(json.dumps(result.model_dump(), ensure_ascii=False).encode()) < 8000
+
+
+@pytest.mark.parametrize(
+    "only", ["one_call,no_call", " no_call, one_call ", ["one_call", "no_call"], '["one_call", "no_call"]']
+)
+async def test_only_takes_names_as_text_or_as_a_list(caller, only):
+    result = await smoke_result(caller, gateway(), only=only)
+    assert (result.verdict, {check.name for check in result.checks}) == ("pass", {"one_call", "no_call"})
+
+
+async def test_no_thinking_reaches_the_requests(caller):
+    server = gateway()
+    await smoke_result(caller, server, only="one_call", no_thinking=True)
+    assert {request["chat_template_kwargs"]["enable_thinking"] for _, request in server.asked} == {False}
+
+
+def starting(status, times, route=None):
+    """A server that answers its first requests, or those of one route, with this status."""
+    ready, refused = gateway(), []
+
+    def answer(path, request):
+        if len(refused) < times and route in (None, path):
+            refused.append(path)
+            return status, {"error": {"message": "Not yet."}}
+        return ready.answer(path, request)
+
+    return SimpleNamespace(answer=answer, refused=refused)
+
+
+async def test_a_loading_server_is_waited_for_with_progress(caller):
+    said = []
+
+    async def progress(done, total, message):
+        said.append(message)
+
+    waiting = replace(caller, smoke=SmokeSettings(wait_ready_s=600), progress=progress)
+    assert (await smoke_result(waiting, starting(503, 2))).verdict == "pass"
+    assert any(message.startswith("Waiting for http://127.0.0.1:1, ") for message in said)
+
+
+async def test_a_wrong_key_is_not_waited_for(caller):
+    locked = starting(401, 5)
+    result = await smoke_result(replace(caller, smoke=SmokeSettings(wait_ready_s=600)), locked)
+    assert (result.verdict, "wants an API key" in result.summary, len(locked.refused)) == ("unreachable", True, 2)
+
+
+async def test_a_wait_that_runs_out_is_told_and_does_not_count_against_the_timeout(caller):
+    waiting = replace(caller, smoke=SmokeSettings(wait_ready_s=1.5, timeout_s=1))
+    result = await smoke_result(waiting, starting(503, 1000))
+    assert (result.verdict, result.exit_code()) == ("unreachable", 2)
+    assert result.summary.endswith("It did not get ready within 1.5 s.")

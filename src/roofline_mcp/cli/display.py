@@ -6,9 +6,10 @@ from typing import Any
 import click
 
 from roofline_mcp.server.plain_text import field_lines
-from roofline_mcp.text import printable
+from roofline_mcp.text import duration, printable
 
 _STATUS_COLOURS = {"pass": "green", "fail": "red", "warn": "yellow", "skip": "bright_black"}
+_CHANGE_COLOURS = {"regression": "red", "worse": "yellow", "better": "green"}
 _EXIT_COLOURS = ("green", "red", "yellow")
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -18,6 +19,7 @@ def show(fields: dict[str, Any], exit_code: int) -> None:
     sections: dict[str, Callable[[Any], None]] = {
         "timeline": _timeline,
         "checks": _checks,
+        "changes": _changes,
         "findings": _findings,
         "env": _variables,
         "files": _files,
@@ -49,10 +51,21 @@ def _facts(facts: dict[str, Any]) -> None:
 def _value_lines(name: str, value: Any) -> list[str]:
     if name == "cache":
         return list(_cache_lines(value))
-    if name == "skipped_records" and not value:
+    # The summary tells why a run is unfinished.
+    if name == "unfinished" or (name in ("skipped_records", "changes_left_out") and not value):
         return []
+    if name == "speed" and value:
+        return [_speed_line(value)]
     first, *rest = list(field_lines({name: value})) or [""]
     return [line[2:] for line in rest] if rest else [first.partition(": ")[2]] if first else []
+
+
+def _speed_line(fields: dict[str, Any]) -> str:
+    from roofline_mcp.recording.recording import Speed
+
+    speed = Speed(**fields)
+    rate = f", {speed.rate}" if speed.tokens_per_s else ""
+    return f"{speed.replies} of {speed.wanted} replies in {duration(speed.seconds)}{rate}"
 
 
 def _cache_lines(cache: dict[str, Any]) -> Iterator[str]:
@@ -66,16 +79,33 @@ def _cache_lines(cache: dict[str, Any]) -> Iterator[str]:
 
 
 def _checks(checks: list[dict[str, Any]]) -> None:
+    rows = [
+        [(check["name"], ""), (check["status"], _STATUS_COLOURS[check["status"]]), (check["detail"], "")]
+        for check in checks
+    ]
+    _table(("check", "status", "detail"), rows)
+
+
+def _changes(changes: list[dict[str, Any]]) -> None:
+    rows = []
+    for change in changes:
+        effect = "regression" if change["is_regression"] else change["direction"] or change["kind"]
+        cells = [(change[column], "") for column in ("name", "before", "after")]
+        rows.append([*cells, (effect, _CHANGE_COLOURS.get(effect, "dim"))])
+    _table(("since the baseline", "before", "now", ""), rows)
+
+
+def _table(headings: tuple[str, ...], rows: list[list[tuple[str, str]]]) -> None:
+    """Each cell is a text and its style."""
     from rich.console import Console
-    from rich.table import Table
+    from rich.table import Column, Table
     from rich.text import Text
 
-    table = Table("check", "status", "detail", box=None, pad_edge=False, header_style="dim")
+    columns = (Column(heading, overflow="fold") for heading in headings)
+    table = Table(*columns, box=None, pad_edge=False, header_style="dim")
     table.columns[0].no_wrap = True
-    table.columns[2].overflow = "fold"
-    for check in checks:
-        status = Text(check["status"], style=_STATUS_COLOURS[check["status"]])
-        table.add_row(Text(check["name"]), status, Text(printable(check["detail"])))
+    for row in rows:
+        table.add_row(*(Text(printable(text), style=style) for text, style in row))
     console = Console()
     console = console if console.is_terminal else Console(width=120)
     with console.capture() as captured:

@@ -1,31 +1,31 @@
 """What only a person at the command line may do: further options, reading stdin and writing a report file."""
 
+import contextlib
+import math
 import os
 import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
 
 from roofline_mcp import files
-from roofline_mcp.backend.caller import Caller
+from roofline_mcp.backend.caller import Caller, SmokeSettings
 from roofline_mcp.errors import BadInput, StoreError
 from roofline_mcp.operations.tools import Tool
 from roofline_mcp.sources.session_signs import may_be_a_session
 from roofline_mcp.state import Store
-from roofline_mcp.text import printable
+from roofline_mcp.text import excerpt, printable
 
 _LARGEST_INPUT, _HEAD_BYTES = 64_000_000, 256_000
-_REPORT_FORMATS = {".json": "json", ".md": "markdown", ".xml": "junit"}
+REPORT_FORMATS: dict[str, Literal["json", "markdown", "junit"]] = {".json": "json", ".md": "markdown", ".xml": "junit"}
+SMOKE_SUBCOMMANDS = ("doctor", "smoke")
 
 
 def options(tool: Tool) -> list[click.Option]:
-    found = []
-    if tool.subcommand in ("doctor", "smoke"):
-        help_text = "Also write the full report: .json, .md, or .xml for JUnit."
-        found.append(click.Option(["--report"], metavar="FILE", callback=_report_file, help=help_text))
+    found = _smoke_options() if tool.subcommand in SMOKE_SUBCOMMANDS else []
     if tool.subcommand == "session":
         help_text = "Also write a redacted report of the bad turn, for a bug tracker: .md or .json."
         found.append(click.Option(["--report"], metavar="FILE", callback=_report_file, help=help_text))
@@ -41,6 +41,38 @@ def options(tool: Tool) -> list[click.Option]:
     if tool.subcommand == "client":
         found.append(click.Option(["--guide"], is_flag=True, help="Print the client's guide; no backend is needed."))
     return found
+
+
+def _smoke_options() -> list[click.Option]:
+    report = "Also write the full report, however the run ends: .json, .md, or .xml for JUnit. Repeatable."
+    return [
+        click.Option(["--report"], metavar="FILE", multiple=True, callback=_report_files, help=report),
+        click.Option(["--concurrency"], metavar="N", help="Requests at once, in place of the server's own slots."),
+        click.Option(["--timeout"], metavar="SECONDS", help="For the whole run, from when the server is ready."),
+        click.Option(["--wait-ready"], metavar="SECONDS", help="First wait for a server that is down or loading."),
+        click.Option(["--strict"], is_flag=True, help="Exit with 1 on a warning too."),
+    ]
+
+
+def take_smoke_settings(given: dict[str, Any]) -> SmokeSettings:
+    """Take them out of the typed values. They are checked here and not by click, so that `--report` tells of it.
+
+    Raises:
+        BadInput: one is not a number that makes sense.
+    """
+    concurrency = _number("--concurrency", given.pop("concurrency"), "a whole number from 1", int, least=1)
+    timeout = _number("--timeout", given.pop("timeout"), "seconds above 0, such as 300", float, least=math.ulp(0))
+    wait = _number("--wait-ready", given.pop("wait_ready"), "seconds, such as 600", float, least=0)
+    return SmokeSettings(int(concurrency or 0) or None, timeout or math.inf, wait or 0, given.pop("strict"))
+
+
+def _number(flag: str, typed: str | None, wanted: str, kind: type[int] | type[float], least: float) -> float | None:
+    if typed is None:
+        return None
+    with contextlib.suppress(ValueError):
+        if least <= (number := kind(typed)) < math.inf:
+            return number
+    raise BadInput(f"{flag} cannot be `{excerpt(typed, 60)}`.", f"Give {wanted}.")
 
 
 def describe_main_argument(tool: Tool) -> str:
@@ -109,11 +141,15 @@ def _report_file(context: click.Context, option: click.Parameter, typed: str | N
     if typed is None:
         return None
     path = Path(typed)
-    if path.suffix.lower() not in _REPORT_FORMATS:
+    if path.suffix.lower() not in REPORT_FORMATS:
         raise click.BadParameter("End its name in .json, .md, or .xml for JUnit.")
     if path.is_dir() or not os.access(path.parent, os.W_OK):
         raise click.BadParameter(f"{path} cannot be written; check that its folder exists.")
     return path
+
+
+def _report_files(context: click.Context, option: click.Parameter, typed: tuple[str, ...]) -> list[Path | None]:
+    return [_report_file(context, option, each) for each in typed]
 
 
 def _new_file(context: click.Context, option: click.Parameter, typed: str | None) -> Path | None:
@@ -139,7 +175,7 @@ def write_template(repaired: str | None, path: Path) -> None:
 
 
 def able_to_keep_a_report(caller: Caller) -> Caller:
-    """A CI job often has no writable home, and still wants its report file."""
+    """A session's report file is made from the stored one, and the home may not be writable."""
     try:
         caller.store.folder("reports")
     except StoreError:
@@ -156,9 +192,8 @@ def write_report(caller: Caller, report_id: str | None, path: Path) -> None:
     if not report_id:
         raise BadInput(f"No report was stored, so {path} was not written.", "See the result above for the reason.")
     report = load_report(caller.store, report_id)
-    report_format: Any = _REPORT_FORMATS[path.suffix.lower()]
     try:
-        path.write_text(render_report(report, report_format), "utf-8")
+        path.write_text(render_report(report, REPORT_FORMATS[path.suffix.lower()]), "utf-8")
     except OSError as error:
         raise BadInput(f"{path} cannot be written ({error.strerror}).", f"The report is kept as {report_id}.") from None
     if report.your_text:

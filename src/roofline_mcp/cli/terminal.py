@@ -1,10 +1,12 @@
 """Talking to the person at the terminal while a tool runs."""
 
+import contextlib
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+import anyio
 import click
 
 from roofline_mcp.text import printable, redact_known
@@ -14,15 +16,43 @@ if TYPE_CHECKING:
     from rich.progress import Progress as Bar
 
 _shown: "list[Bar]" = []
+_FIRST_LINE_AFTER_S, _BETWEEN_LINES_S = 5, 15
+_SHOW_CURSOR = b"\x1b[?25h\n"
 
 
-@contextmanager
-def progress_display() -> Iterator[Progress]:
-    """A bar on stderr that appears with the first step and leaves no trace. Nothing when stderr is not a terminal."""
+@contextlib.contextmanager
+def progress_display(*, logs: bool = False) -> Iterator[Progress]:
+    """A bar on stderr that appears with the first step and leaves no trace.
+
+    Where stderr cannot show one, a slow run that `logs` gets a plain line now and then.
+    """
+    shows_a_bar = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
     try:
-        yield _show_progress if sys.stderr.isatty() else no_progress
+        yield _show_progress if shows_a_bar else plain_lines() if logs else no_progress
     finally:
         _hide_progress()
+
+
+def plain_lines() -> Progress:
+    due: float | None = None
+
+    async def log(done: float, total: float | None, message: str) -> None:
+        nonlocal due
+        now = anyio.current_time()
+        if due is None:
+            due = now + _FIRST_LINE_AFTER_S
+        elif now >= due:
+            due = now + _BETWEEN_LINES_S
+            click.echo(printable(redact_known(message)), err=True)
+
+    return log
+
+
+def restore_cursor() -> None:
+    """For a signal's handler, which may have interrupted the bar while that holds its locks."""
+    if _shown:
+        with contextlib.suppress(OSError):
+            os.write(sys.stderr.fileno(), _SHOW_CURSOR)
 
 
 async def confirm(question: str) -> bool | None:
@@ -44,12 +74,14 @@ async def _show_progress(done: float, total: float | None, message: str) -> None
 def _new_bar() -> "Bar":
     from rich import progress
     from rich.console import Console
+    from rich.table import Column
 
+    # Only the words may give way on a narrow terminal, and they wrap: their end says how long is left.
     columns = (
-        progress.SpinnerColumn(),
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(bar_width=20),
-        progress.TimeElapsedColumn(),
+        progress.SpinnerColumn(table_column=Column(no_wrap=True)),
+        progress.BarColumn(bar_width=10, table_column=Column(no_wrap=True)),
+        progress.TimeElapsedColumn(table_column=Column(no_wrap=True)),
+        progress.TextColumn("{task.description}", markup=False, table_column=Column(overflow="fold")),
     )
     bar = progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
     bar.add_task("", total=None)

@@ -13,9 +13,10 @@ import click
 
 from roofline_mcp.backend.caller import Caller
 from roofline_mcp.cli import extras, terminal
+from roofline_mcp.cli.signals import StopOnSignal
 from roofline_mcp.cli.startup import caller_from_options
 from roofline_mcp.doors import CommandLine
-from roofline_mcp.errors import BadInput
+from roofline_mcp.errors import BadInput, RooflineError
 from roofline_mcp.json_values import parse_json
 from roofline_mcp.operations import dispatch
 from roofline_mcp.operations.tools import TOOLS, Tool
@@ -32,7 +33,7 @@ def tool_command(tool: Tool) -> click.Command:
     ]
     return click.Command(
         tool.subcommand,
-        callback=functools.partial(_run_tool, tool),
+        callback=functools.partial(_run_smoke_test if tool.subcommand in extras.SMOKE_SUBCOMMANDS else _run_tool, tool),
         params=[*parameters, *extras.options(tool), _json_option()],
         help=f"{tool.schema['description']}\n\n{extras.describe_main_argument(tool)}",
         short_help=f"{tool.title}.",
@@ -101,17 +102,50 @@ def _run_tool(tool: Tool, as_json: bool, **given: Any) -> None:
     if report_file:
         caller = extras.able_to_keep_a_report(caller)
     outcome = _call_tool(tool.name, given, replace(caller, confirm=terminal.confirm))
+    _print(outcome, as_json)
+    if report_file:
+        extras.write_report(caller, outcome.fields.get("report_id"), report_file)
+    if template_file:
+        extras.write_template(outcome.fields["repaired_template"], template_file)
+    sys.exit(outcome.exit_code)
+
+
+def _run_smoke_test(tool: Tool, as_json: bool, report: list[Path], **given: Any) -> None:
+    """`smoke` and `doctor`, which give their result and their report files even when they are stopped."""
+    with StopOnSignal() as signals:
+        from roofline_mcp.cli.report_files import ReportFiles
+
+        baseline = given.get("baseline")
+        report_files = ReportFiles(report, baseline)
+        report_files.begin()
+        try:
+            settings, may_fetch = extras.take_smoke_settings(given), given.pop("fetch_templates", False)
+            caller = replace(
+                caller_from_options(
+                    typed_urls=_typed_urls(tool, given), typed_paths=[Path(baseline)] if baseline else []
+                ),
+                smoke=settings,
+                stop=signals.stop,
+                on_report=report_files.keep,
+                may_fetch_templates=may_fetch,
+            )
+            outcome = _call_tool(tool.name, given, caller, logs_progress=True)
+            _print(outcome, as_json)
+        except RooflineError as error:
+            report_files.keep_error(error)
+            raise
+        finally:
+            report_files.write()
+    sys.exit(signals.exit_code or outcome.exit_code)
+
+
+def _print(outcome: dispatch.ToolReply, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(outcome.fields, indent=2))
     else:
         from roofline_mcp.cli.display import show
 
         show(outcome.fields, outcome.exit_code)
-    if report_file:
-        extras.write_report(caller, outcome.fields.get("report_id"), report_file)
-    if template_file:
-        extras.write_template(outcome.fields["repaired_template"], template_file)
-    sys.exit(outcome.exit_code)
 
 
 def _typed_urls(tool: Tool, given: dict[str, Any]) -> list[str]:
@@ -133,10 +167,10 @@ def _call(tool: str, arguments: str, as_json: bool) -> None:
     sys.exit(outcome.exit_code)
 
 
-def _call_tool(name: str, given: dict[str, Any], caller: Caller) -> dispatch.ToolReply:
+def _call_tool(name: str, given: dict[str, Any], caller: Caller, *, logs_progress: bool = False) -> dispatch.ToolReply:
     if name in TOOLS:
         dispatch.operation(name)
     gc.freeze()
     gc.enable()
-    with terminal.progress_display() as progress:
+    with terminal.progress_display(logs=logs_progress) as progress:
         return anyio.run(dispatch.call_tool, name, given, replace(caller, progress=progress, door=CommandLine()))

@@ -1,17 +1,18 @@
 """Start here for a running server. Tests tool calling, names the guilty layer from evidence, and gives the exact
 fix, with a restart plan where one can be made. Changes nothing. With no arguments, finds the backend."""
 
+from functools import partial
+
 import anyio.to_thread
 from pydantic import BaseModel, Field
 
 from roofline_mcp.backend.caller import Caller
-from roofline_mcp.backend.connection import connected
+from roofline_mcp.backend.connection import Connection, studied
 from roofline_mcp.backend.target import Target, resolve_target
 from roofline_mcp.diagnosis.parsers import InUse, parser_evidence
 from roofline_mcp.engines.server import ServerFacts
-from roofline_mcp.errors import Unreachable
 from roofline_mcp.fix.findings import findings_of
-from roofline_mcp.fix.template.for_diagnosis import Cure, find_cure
+from roofline_mcp.fix.template.for_diagnosis import Cure, find_cure, prepare_cure
 from roofline_mcp.fix.template.in_use import served_model, template_warnings
 from roofline_mcp.operations import run_smoke
 from roofline_mcp.operations.base import ToolArguments
@@ -21,6 +22,8 @@ from roofline_mcp.restart.offer import add_change, fit_diff
 from roofline_mcp.sources.smoke.runner import SmokeOptions
 from roofline_mcp.text import excerpt
 from roofline_mcp.vocabulary import Client, Engine
+
+_NOT_PROVEN = "The run ended before the fix could be proven, so there is no plan."
 
 
 class Arguments(ToolArguments):
@@ -47,7 +50,7 @@ class BackendFacts(BaseModel):
     reasoning_parser_in_use: str | None = None
 
 
-class Result(run_smoke.Result):
+class Result(run_smoke.SmokeResult):
     backend: BackendFacts
     flags: list[str] = []  # noqa: RUF012 (pydantic copies it)
     proof: str | None = None
@@ -72,19 +75,32 @@ async def run(arguments: Arguments, caller: Caller) -> Result:
 
 
 async def _examine(arguments: Arguments, caller: Caller, target: Target) -> Result:
-    try:
-        async with connected(caller, target, arguments.model) as connection:
-            smoked = await run_smoke.smoke(caller, connection, SmokeOptions(client=arguments.client))
-            diagnosis = smoked.diagnosis
-            has_failed = smoked.result.verdict == "fail"
-            if has_failed:
-                cure = await find_cure(caller, diagnosis, connection, arguments.client)
-            else:
-                served = await served_model(caller, connection)
-                cure = Cure(warnings=await template_warnings(served, connection.stack, arguments.client, caller.door))
-    except Unreachable as error:
-        down = run_smoke.unreachable_result(error, arguments.client, caller.door)
-        return Result(**dict(down), backend=_facts(target, Stack()))
+    client = arguments.client
+    cure = Cure()
+
+    async def look_for_a_cure(smoked: run_smoke.Smoked, connection: Connection) -> None:
+        nonlocal cure, target
+        # An engine that was waited for has a process by now.
+        target = connection.target
+        if smoked.result.verdict == "fail":
+            # This stands if the search is cut short.
+            cure = Cure(warnings=[_NOT_PROVEN])
+        # A server that is only slow or busy can still be asked, and the scope that this runs in keeps the deadline.
+        if smoked.result.unfinished == "server_lost":
+            return
+        connection = await studied(connection)
+        if smoked.result.verdict == "fail":
+            await test.progress(0, None, "Working out the fix")
+            cure = await find_cure(caller, smoked.diagnosis, connection, client)
+        else:
+            served = await served_model(caller, connection)
+            cure = Cure(warnings=await template_warnings(served, connection.stack, client, caller.door))
+
+    test = run_smoke.SmokeTest(
+        caller, SmokeOptions(client=client), on_doubt=partial(prepare_cure, caller, client=client)
+    )
+    smoked = await test.run(target, arguments.model, afterwards=look_for_a_cure)
+    diagnosis = smoked.diagnosis
     result = Result(**dict(smoked.result), backend=_facts(target, diagnosis.stack))
     result.warnings += diagnosis.stack.detection.warnings if diagnosis.stack.detection else ()
     if cure.fix:

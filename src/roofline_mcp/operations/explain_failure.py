@@ -18,10 +18,11 @@ from roofline_mcp.diagnosis.facts import gather_evidence
 from roofline_mcp.doors import Door
 from roofline_mcp.errors import BadInput, RooflineError, Unreachable
 from roofline_mcp.fix.findings import findings_of
+from roofline_mcp.fix.smoke_words import IF_IT_STILL_BREAKS
 from roofline_mcp.models.detect import detect, detect_name
 from roofline_mcp.observations import Observation, Symptom
 from roofline_mcp.operations.base import ToolArguments, ToolResult
-from roofline_mcp.operations.run_smoke import EXIT_CODES, IF_IT_STILL_BREAKS, smoke
+from roofline_mcp.operations.run_smoke import EXIT_CODES, SmokeTest
 from roofline_mcp.recording.judgement import HOW_SURE, Finding, Judgement
 from roofline_mcp.recording.recording import Account, Stack
 from roofline_mcp.recording.report import Report, load_report
@@ -176,7 +177,7 @@ async def _ask_the_server(
             if judgement.verdict == "fail":
                 return
         client = inquiry.stack.client if inquiry.stack.client in known_clients() else None
-        smoked = await smoke(caller, connection, SmokeOptions(client=client))
+        smoked = await SmokeTest(caller, SmokeOptions(client=client)).run_on(connection)
     inquiry.add(smoked.diagnosis.stack, smoked.judgement)
     inquiry.checked.append(f"Ran the smoke test. {smoked.result.summary}")
     inquiry.report_id = smoked.result.report_id or inquiry.report_id

@@ -1,29 +1,47 @@
 """Test tool calling on a running server, whole and streamed, and name the cause of any fault."""
 
-from dataclasses import dataclass
+import contextlib
+import json
+import math
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
 
+import anyio
 import anyio.to_thread
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from roofline_mcp.backend.caller import Caller
 from roofline_mcp.backend.connection import Connection, connected
-from roofline_mcp.backend.target import resolve_target
+from roofline_mcp.backend.heartbeat import kept_alive
+from roofline_mcp.backend.target import Target, resolve_target
 from roofline_mcp.checks.judge import judge
 from roofline_mcp.diagnosis.diagnose import Diagnosis, diagnose
-from roofline_mcp.doors import Door
-from roofline_mcp.errors import BadInput, StoreError, Unreachable
+from roofline_mcp.diagnosis.since_baseline import with_changes
+from roofline_mcp.errors import BadInput, Loading, StoreError, Unreachable
 from roofline_mcp.fix.findings import findings_of
+from roofline_mcp.fix.smoke_words import next_step
+from roofline_mcp.log import logger
 from roofline_mcp.observations import Observation, Symptom
 from roofline_mcp.operations.base import ToolArguments, ToolResult
+from roofline_mcp.recording.changes import Change
 from roofline_mcp.recording.judgement import Check, FailureRate, Finding, Judgement
-from roofline_mcp.recording.recording import Recording, Stack
-from roofline_mcp.recording.report import brief_checks, make_report, save_report
+from roofline_mcp.recording.launch_flags import launch_flags
+from roofline_mcp.recording.recording import EarlyEnd, Recording, Speed, Stack
+from roofline_mcp.recording.report import Report, brief_checks, make_report, save_report
 from roofline_mcp.recording.turn import Depth
-from roofline_mcp.sources.smoke.runner import SmokeOptions, SmokeRun
+from roofline_mcp.sources.baseline import open_baseline
+from roofline_mcp.sources.smoke.runner import OnDoubt, SmokeOptions, SmokeRun
+from roofline_mcp.text import redact
 from roofline_mcp.vocabulary import Client, Verdict
 
-IF_IT_STILL_BREAKS = "If an agent breaks mid-session, {call:diagnose_session} in its working directory."
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 2, "unreachable": 2}
+# A run that takes longer has its speed in the result.
+_SLOW_RUN_S = 30
+_LARGEST_RESULT = 7600
+_RETRY_LOADING_S = 2
 
 
 class Arguments(ToolArguments):
@@ -34,26 +52,48 @@ class Arguments(ToolArguments):
     client: Client | None = Field(None, description="Judge for this client's requests")
     direct_url: str | None = Field(None, description="The engine's address, if url is a proxy")
     repeat: int = Field(1, ge=1, le=50, description="Rounds, for a failure rate")
+    baseline: str | None = Field(None, description="An earlier report's id or file")
+    only: str | None = Field(None, description="Check names, comma-separated")
+    no_thinking: bool = Field(False, description="Turn thinking off")
+
+    @field_validator("only", mode="before")
+    @classmethod
+    def _joined(cls, value: Any) -> Any:
+        """Models give a list, whatever the schema says."""
+        return ",".join(map(str, value)) if isinstance(value, list) else value
 
 
-class Result(ToolResult):
+class SmokeResult(ToolResult):
     verdict: Verdict
     checks: list[Check]
     findings: list[Finding]
     # With `repeat`.
     failure_rate: FailureRate | None = None
-    # None when nothing was sent, or the report could not be stored.
+    # Why some checks have no result.
+    unfinished: Literal["cancelled", "too_slow", "rate_limited", "server_lost"] | None = None
+    # For a run that is slow or unfinished.
+    speed: Speed | None = None
+    # None when no probe was sent, or the report could not be stored.
     report_id: str | None = None
+    # A baseline and --strict bear on it, so the verdict alone does not give it.
+    exits_with: int = Field(exclude=True)
 
     def exit_code(self) -> int:
-        return EXIT_CODES[self.verdict]
+        return self.exits_with
+
+
+class Result(SmokeResult):
+    changes: list[Change] = []  # noqa: RUF012 (pydantic copies it)
+    # How many more of them only the report has room for.
+    changes_left_out: int | None = None
 
 
 @dataclass(frozen=True)
 class Smoked:
     """A smoke test's result, with what it was made from."""
 
-    result: Result
+    result: SmokeResult
+    report: Report
     judgement: Judgement
     diagnosis: Diagnosis
 
@@ -62,9 +102,13 @@ async def run(arguments: Arguments, caller: Caller) -> Result:
     """Test a server. One that is down gives a verdict too.
 
     Raises:
-        BadInput: `direct_url` is not an address, is the proxy's own, or the server has no model.
-        Refused: an address is not allowed.
+        BadInput: `direct_url`, `baseline` or `only` cannot be used, or the server has no model.
+        Refused: an address or the baseline's file is not allowed.
     """
+    baseline = await anyio.to_thread.run_sync(open_baseline, caller, arguments.baseline) if arguments.baseline else None
+    if baseline:
+        like_then = {name: getattr(baseline, name) for name in {"depth", "client"} - arguments.model_fields_set}
+        arguments = arguments.model_copy(update=like_then)
     target = await anyio.to_thread.run_sync(resolve_target, caller, arguments.url, arguments.backend)
     engine = (
         await anyio.to_thread.run_sync(resolve_target, caller, arguments.direct_url) if arguments.direct_url else None
@@ -73,70 +117,192 @@ async def run(arguments: Arguments, caller: Caller) -> Result:
         raise BadInput(
             "`direct_url` is the same address as `url`.", "Give the proxy as `url`, and the engine behind it."
         )
-    options = SmokeOptions(arguments.depth, arguments.client, arguments.repeat, caller.sends_full_size)
-    try:
-        async with connected(caller, target, arguments.model) as front:
-            if engine is None:
-                return (await smoke(caller, front, options)).result
-            # A proxy often serves the model under a name of its own, which the engine would refuse.
-            async with connected(caller, engine, wishes=[front.server.facts.model]) as behind:
-                return (await smoke(caller, front, options, behind)).result
-    except Unreachable as error:
-        return unreachable_result(error, arguments.client, caller.door)
-
-
-async def smoke(caller: Caller, front: Connection, options: SmokeOptions, behind: Connection | None = None) -> Smoked:
-    """Record the probes, diagnose what failed and store the report. It raises as `record_smoke` does."""
-    recording = await SmokeRun(front, options, caller.progress, behind).record()
-    return await anyio.to_thread.run_sync(_conclude, caller, recording, options)
-
-
-def unreachable_result(error: Unreachable, client: str | None, door: Door) -> Result:
-    judgement = Judgement("unreachable", [Observation(Symptom.UNREACHABLE, error.problem)])
-    findings = findings_of(diagnose(Stack(client=client), judgement), door)
-    return Result(
-        summary=error.problem,
-        next_step=error.next_step,
-        verdict="unreachable",
-        checks=[],
-        # The error knows whether the server is down, loading or locked; the cause's own fix does not.
-        findings=[finding.model_copy(update={"fix": error.next_step}) for finding in findings[:1]],
+    # A list may also come as its JSON text.
+    only = re.findall(r"""[^\s,"'\[\]]+""", arguments.only or "")
+    options = SmokeOptions(
+        arguments.depth, arguments.client, arguments.repeat, only=only, no_thinking=arguments.no_thinking
     )
+    smoked = await SmokeTest(caller, options, baseline).run(target, arguments.model, engine)
+    return _with_changes_that_fit(smoked)
 
 
-def _conclude(caller: Caller, recording: Recording, options: SmokeOptions) -> Smoked:
-    judgement = judge(recording)
-    diagnosis = diagnose(recording.engine_stack, judgement)
-    findings = findings_of(diagnosis, caller.door)
-    report = make_report(recording, judgement, findings, options.depth)
-    result = Result(
-        summary=report.summary,
-        next_step=caller.door.say(_next_step(report.verdict, findings, options.client)),
-        verdict=report.verdict,
-        checks=brief_checks(report.checks),
-        findings=findings,
-        failure_rate=report.failure_rate,
-    )
-    try:
-        save_report(caller.store, report)
-        result.report_id = report.id
-    except StoreError as error:
-        result.next_step += f" No report was kept: {error}"
-    return Smoked(result, judgement, diagnosis)
+class SmokeTest:
+    """One run, from the wait for the server to the stored report. However it ends, what was learned is kept."""
 
-
-def _next_step(verdict: Verdict, findings: list[Finding], client: str | None) -> str:
-    if verdict == "pass" and client:
-        return f"{{Call:render_client_config}} with the client `{client}` for its settings. {IF_IT_STILL_BREAKS}"
-    if verdict == "pass":
-        for_a_client = "To test a coding client's own requests, {call:run_smoke} with {option:client}."
-        return f"Nothing needs changing. {for_a_client} {IF_IT_STILL_BREAKS}"
-    if not findings:
-        return "{Call:run_smoke} again with {option:repeat}."
-    if findings[0].flags:
-        return (
-            "{Call:diagnose_backend} for a proven change to the launch file, or restart with the first finding's flags."
+    def __init__(
+        self, caller: Caller, options: SmokeOptions, baseline: Report | None = None, on_doubt: OnDoubt | None = None
+    ) -> None:
+        self._caller, self._baseline, self._on_doubt = caller, baseline, on_doubt
+        self._options = replace(
+            options, sends_full_size=caller.sends_full_size, concurrency=caller.smoke.concurrency, door=caller.door
         )
-    if findings[0].confidence != "low":
-        return "Apply the first finding's fix, then {call:run_smoke} again."
-    return f"Change nothing yet. {findings[0].next_check}"
+        self._smoked: Smoked | None = None
+        self.progress = caller.progress
+
+    async def run(
+        self,
+        target: Target,
+        model: str | None,
+        engine: Target | None = None,
+        afterwards: Callable[[Smoked, Connection], Awaitable[None]] | None = None,
+    ) -> Smoked:
+        """Connect and test. `afterwards` gets the open connection, for as long as the time and the server last.
+
+        Raises:
+            BadInput: the server has no model, or there is no such check.
+        """
+        ready_by = anyio.current_time() + self._caller.smoke.wait_ready_s
+        try:
+            async with kept_alive(self._caller.progress, f"Connecting to {target.endpoint.url}…") as self.progress:
+                with self._caller.stop.scope() as scope:
+                    async with contextlib.AsyncExitStack() as opened:
+                        while not self._smoked:
+                            front = await self._try(scope, opened, target, model, engine, ready_by)
+                        scope.deadline = self._options.deadline
+                        if afterwards and front:
+                            await afterwards(self._smoked, front)
+        except Unreachable as error:
+            was_waited_for = self._caller.smoke.wait_ready_s and anyio.current_time() >= ready_by
+            waited = f" It did not get ready within {self._caller.smoke.wait_ready_s:g} s." if was_waited_for else ""
+            return self._smoked or self._unreachable(target, error, waited)
+        except anyio.get_cancelled_exc_class():
+            if self._smoked and self._smoked.result.report_id:
+                logger().info("the call was cancelled; its report is kept", report_id=self._smoked.result.report_id)
+            raise
+        return self._smoked or self._ended_while_connecting(target)
+
+    async def run_on(self, front: Connection, behind: Connection | None = None) -> Smoked:
+        """Record the probes, diagnose what failed and store the report. It raises as `SmokeRun.record` does."""
+        smoke_run = SmokeRun(front, self._options, self.progress, behind, self._on_doubt)
+        engine = (behind or front).target
+        try:
+            recording = await smoke_run.record()
+        except anyio.get_cancelled_exc_class():
+            await self._conclude(smoke_run.so_far(), engine)
+            raise
+        return await self._conclude(recording, engine)
+
+    async def _try(
+        self,
+        scope: anyio.CancelScope,
+        opened: contextlib.AsyncExitStack,
+        target: Target,
+        model: str | None,
+        engine: Target | None,
+        ready_by: float,
+    ) -> Connection | None:
+        """None if the server turns out to be loading, and may still be waited for."""
+        caller = replace(self._caller, progress=self.progress)
+        scope.deadline = math.inf
+        if caller.smoke.wait_ready_s:
+            from roofline_mcp.restart.waiting import once_ready
+
+            engine = engine and await once_ready(caller, engine, ready_by)
+            target = await once_ready(caller, target, ready_by)
+            await self.progress(0, None, f"Connecting to {target.endpoint.url}…")
+        scope.deadline = anyio.current_time() + caller.smoke.timeout_s
+        self._options = replace(self._options, deadline=scope.deadline)
+        # The run studies the server's prompts beside its probes.
+        connect = partial(connected, caller, studies_prompts=False)
+        try:
+            front = await opened.enter_async_context(connect(target, model))
+            # A proxy often serves the model under a name of its own, which the engine would refuse.
+            wishes = [front.server.facts.model]
+            behind = await opened.enter_async_context(connect(engine, wishes=wishes)) if engine else None
+            # The run keeps the deadline itself, so as to say how far it got.
+            scope.deadline = math.inf
+            await self.run_on(front, behind)
+        except Loading:
+            # A gateway lists its models while the engine behind it still loads.
+            if anyio.current_time() >= ready_by:
+                raise
+            scope.deadline = math.inf
+            await opened.aclose()
+            await anyio.sleep(_RETRY_LOADING_S)
+            return None
+        return front
+
+    async def _conclude(self, recording: Recording, engine: Target) -> Smoked:
+        with anyio.CancelScope(shield=True):
+            self._smoked = smoked = await anyio.to_thread.run_sync(self._judge_and_store, recording, engine)
+        return smoked
+
+    def _judge_and_store(self, recording: Recording, engine: Target) -> Smoked:
+        judgement = judge(recording)
+        diagnosis = diagnose(recording.engine_stack, judgement)
+        report = make_report(recording, judgement, findings_of(diagnosis, self._caller.door), self._options.depth)
+        report.launch_flags = launch_flags(engine.process.argv) if engine.process else None
+        smoked = self._smoked_of(report, judgement, diagnosis)
+        try:
+            save_report(self._caller.store, smoked.report)
+            smoked.result.report_id = report.id
+        except StoreError as error:
+            smoked.result.next_step += f" No report was kept: {error}"
+        return smoked
+
+    def _unreachable(self, target: Target, error: Unreachable, waited: str) -> Smoked:
+        judgement = Judgement("unreachable", [Observation(Symptom.UNREACHABLE, error.problem)])
+        # The error knows whether the server is down, loading or locked; the cause's own fix does not.
+        return self._without_probes(target, judgement, error.problem + waited, error.next_step)
+
+    def _ended_while_connecting(self, target: Target) -> Smoked:
+        url = target.endpoint.url
+        if self._caller.stop.is_asked:
+            end = EarlyEnd("cancelled", f"The run was stopped before a probe was sent to {url}.")
+            advice = self._caller.door.say("{Call:run_smoke} again.")
+            return self._without_probes(target, Judgement("inconclusive", unfinished=end), end.detail, advice)
+        end = EarlyEnd("too_slow", f"{url} did not say what it serves within {self._caller.smoke.timeout_s:g} s.")
+        judgement = Judgement("inconclusive", [Observation(Symptom.TIMED_OUT, end.detail)], unfinished=end)
+        advice = "Give a longer `--timeout`, or `--wait-ready` if the server is still starting."
+        return self._without_probes(target, judgement, end.detail, advice)
+
+    def _without_probes(self, target: Target, judgement: Judgement, summary: str, advice: str) -> Smoked:
+        """Such a report holds no more than the result does, so it is not stored."""
+        stack = Stack(url=target.endpoint.url, client=self._options.client)
+        diagnosis = diagnose(stack, judgement)
+        findings = findings_of(diagnosis, self._caller.door)[:1] if judgement.observations else []
+        findings = [finding.model_copy(update={"fix": advice}) for finding in findings]
+        report = make_report(Recording(stack), judgement, findings, self._options.depth)
+        report.summary = redact(summary)
+        smoked = self._smoked_of(report, judgement, diagnosis)
+        smoked.result.next_step = advice
+        return smoked
+
+    def _smoked_of(self, report: Report, judgement: Judgement, diagnosis: Diagnosis) -> Smoked:
+        report.strict, report.no_thinking = self._caller.smoke.strict, self._options.no_thinking
+        if self._baseline:
+            report = with_changes(report, self._baseline)
+        elif report.verdict == "pass" and report.failing_checks:
+            report.summary += " With --strict, a warning fails the run."
+        is_slow = report.speed and report.speed.seconds > _SLOW_RUN_S
+        result = SmokeResult(
+            summary=report.summary,
+            next_step=self._caller.door.say(next_step(report)),
+            verdict=report.verdict,
+            checks=brief_checks(report.checks),
+            findings=report.findings,
+            failure_rate=report.failure_rate,
+            unfinished=report.unfinished.reason if report.unfinished else None,
+            speed=report.speed if is_slow or report.unfinished else None,
+            exits_with=report.exit_code(),
+        )
+        if self._caller.on_report:
+            self._caller.on_report(report)
+        return Smoked(result, report, judgement, diagnosis)
+
+
+def _with_changes_that_fit(smoked: Smoked) -> Result:
+    """The details of checks give way first. Then changes of checks do, which the summary and `checks` also show."""
+    changes = smoked.report.changes
+    result = Result(**dict(smoked.result), changes=list(changes))
+
+    def is_too_large() -> bool:
+        return len(json.dumps(result.model_dump(), ensure_ascii=False).encode()) > _LARGEST_RESULT
+
+    if changes and is_too_large():
+        result.checks = brief_checks(smoked.report.checks, room=0)
+    while result.changes and is_too_large():
+        of_checks = [change for change in result.changes if change.kind == "check"]
+        result.changes.remove((of_checks[1:] or result.changes)[-1])
+        result.changes_left_out = len(changes) - len(result.changes)
+    return result

@@ -13,12 +13,13 @@ from roofline_mcp.recording.stored_turn import StoredTurn
 from roofline_mcp.text import printable, shorten
 from roofline_mcp.wire.reply import Reply
 
+Form = Literal["json", "markdown", "junit"]
 _SHOWN_AT_EACH_END = 2000
 # Whatever can be markup or start a link within a line. An underscore inside a word cannot.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&#!$@]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.|:(?=//)")
 
 
-def render_report(report: Report, form: Literal["json", "markdown", "junit"]) -> str:
+def render_report(report: Report, form: Form) -> str:
     if form == "json":
         return json.dumps({"format_version": FORMAT_VERSION, **report.model_dump(mode="json")}, indent=1) + "\n"
     return _as_markdown(report) if form == "markdown" else _as_junit(report)
@@ -51,16 +52,21 @@ def _ends_of(text: str) -> str:
 
 
 def _as_junit(report: Report) -> str:
-    """A warning passes, with its detail as output. A run that could not tell has one more case, which is an error."""
+    """It agrees with the exit code: a failure for 1, and for 2 one more case, which is an error."""
     suite = ElementTree.Element("testsuite", name="roofline-mcp smoke", timestamp=report.created)
     properties = ElementTree.SubElement(suite, "properties")
     about = {"url": report.url, "model": report.facts.model or "", "verdict": report.verdict, "report_id": report.id}
+    about |= {"baseline": report.baseline.id} if report.baseline else {}
+    about |= {f"changed.{each.kind}.{each.name}": f"{each.before} → {each.after}" for each in report.changes}
     for name, value in about.items():
-        ElementTree.SubElement(properties, "property", name=name, value=printable(value))
+        ElementTree.SubElement(properties, "property", name=printable(name), value=printable(value))
     suite.extend(_test_case(report, check) for check in report.checks)
-    if report.verdict not in ("pass", "fail"):
+    if report.exit_code() == 2:
         case = ElementTree.SubElement(suite, "testcase", classname="smoke", name="verdict")
         ElementTree.SubElement(case, "error", type=report.verdict, message=printable(report.summary))
+    if report.baseline:
+        lines = [report.summary, *map(str, report.changes)]
+        ElementTree.SubElement(suite, "system-out").text = printable("\n".join(lines))
     for count, path in {
         "tests": "testcase",
         "failures": "*/failure",
@@ -78,11 +84,18 @@ def _test_case(report: Report, check: Check) -> ElementTree.Element:
     seconds = max((turn.elapsed_s for turn in report.exchanges if turn.check == check.name), default=0)
     case = ElementTree.Element("testcase", classname="smoke", name=printable(check.name), time=str(seconds))
     detail = printable(check.detail)
-    if check.status == "fail":
+    if change := next((each for each in report.changes if (each.kind, each.name) == ("check", check.name)), None):
+        detail = f"It was `{change.before}` in the baseline. {detail}"
+    is_no_regression = report.baseline and not (change and change.is_regression)
+    if check.status == "warn" and check.name in report.failing_checks:
+        ElementTree.SubElement(case, "failure", type="warning", message=detail)
+    elif check.status == "fail" and not is_no_regression:
         cause, fix = next(((finding.cause, finding.fix) for finding in report.findings), ("unknown", None))
         failure = ElementTree.SubElement(case, "failure", type=printable(cause), message=detail)
         commands = (turn.curl for turn in _failures(report, check))
         failure.text = printable("\n\n".join(filter(None, (fix, *commands))))
+    elif check.status == "fail":
+        ElementTree.SubElement(case, "skipped", message=f"It fails, but that is no regression. {detail}")
     elif check.status == "skip":
         ElementTree.SubElement(case, "skipped", message=detail)
     elif check.status == "warn":

@@ -11,13 +11,14 @@ from roofline_mcp.engines.server import ServerFacts
 from roofline_mcp.errors import StoreError
 from roofline_mcp.json_values import map_strings
 from roofline_mcp.observations import Facts, Observation
+from roofline_mcp.recording.changes import Baseline, Change
 from roofline_mcp.recording.judgement import Check, FailureRate, Finding, Judgement
 from roofline_mcp.recording.recording import EarlyEnd, Recording, Speed, Stack
 from roofline_mcp.recording.stored_turn import StoredTurn, store_turns
 from roofline_mcp.recording.turn import Depth, Probe
 from roofline_mcp.state import Store, new_id
 from roofline_mcp.text import encodable, redact_json, shorten
-from roofline_mcp.vocabulary import Verdict
+from roofline_mcp.vocabulary import CheckStatus, Verdict
 
 FORMAT_VERSION = 1
 _KIND = "report"
@@ -59,9 +60,38 @@ class Report(BaseModel, defer_build=True):
     speed: Speed | None = None
     early_end: EarlyEnd | None = None
     differing_facts: list[str] = []
+    # Why some checks have no result.
+    unfinished: EarlyEnd | None = None
+    no_thinking: bool = False
+    strict: bool = False
+    # With their values, where the engine's process was seen.
+    launch_flags: dict[str, str] | None = None
+    baseline: Baseline | None = None
+    changes: list[Change] = []
     # Only a session's, whose `depth` is `session`: the engine's parser flags, and what it holds of the user's text.
     parser_flags: list[str] = []
     your_text: list[str] = []
+
+    @property
+    def statuses(self) -> dict[str, CheckStatus]:
+        return {check.name: check.status for check in self.checks}
+
+    @property
+    def failing_checks(self) -> list[str]:
+        """Those that fail the run. Beside a baseline, only a regression does."""
+        if self.verdict not in ("pass", "fail"):
+            return []
+        if self.baseline:
+            return [change.name for change in self.changes if change.is_regression]
+        failing = ("fail", "warn") if self.strict else ("fail",)
+        return [check.name for check in self.checks if check.status in failing]
+
+    def exit_code(self) -> int:
+        """1 for a check that fails the run, else 2 if the run leaves the question open."""
+        if self.failing_checks:
+            return 1
+        is_open = self.unfinished or (self.baseline and not self.baseline.compared)
+        return 2 if is_open or self.verdict not in ("pass", "fail") else 0
 
     def without_user_text(self) -> "Report":
         """A session's report with only its short quotations. A smoke test's holds nothing of the user's."""
@@ -114,6 +144,7 @@ def make_report(recording: Recording, judgement: Judgement, findings: list[Findi
         speed=recording.speed,
         early_end=recording.early_end,
         differing_facts=list(recording.differing_facts),
+        unfinished=judgement.unfinished,
     )
     stored = redact_json(report.model_dump())
     longest = min(_LONGEST_TEXT, _ALL_TEXTS // max(len(recording.turns), 1))
@@ -147,10 +178,16 @@ def load_report(store: Store, report_id: str) -> Report:
 
 def summarize(judgement: Judgement, stack: Stack, cause: str | None) -> str:
     counts = Counter(check.status for check in judgement.checks)
-    judged = len(judgement.checks) - counts["skip"]
+    judged, end = len(judgement.checks) - counts["skip"], judgement.unfinished
     subject = f"Tool calling at {stack.url}" + (f" for {stack.client}" if stack.client else "")
     if judgement.verdict == "fail":
         sentence = f"{subject} fails {counts['fail']} of {judged} checks; the likeliest cause is {cause or 'unknown'}."
+        sentence += f" Not every check could be judged. {end.detail}" if end else ""
+    elif end:
+        why = ": the server is too slow for the time allowed" if end.reason == "too_slow" else ""
+        sentence = f"{subject} could not be judged{why}. {end.detail}"
+        failing = f"{counts['fail']} of them failed" if counts["fail"] else "none failed"
+        sentence += f" {judged} of {len(judgement.checks)} checks were judged, and {failing}." if judged else ""
     elif judgement.verdict == "pass":
         warned = f", {counts['warn']} of them with a warning" if counts["warn"] else ""
         sentence = f"{subject} works: all {judged} checks hold{warned}."
@@ -159,7 +196,7 @@ def summarize(judgement: Judgement, stack: Stack, cause: str | None) -> str:
     return f"{sentence} {judgement.failure_rate} failed." if judgement.failure_rate else sentence
 
 
-def brief_checks(checks: Sequence[Check]) -> list[Check]:
+def brief_checks(checks: Sequence[Check], room: int = _BYTES_FOR_CHECKS) -> list[Check]:
     """Every check, with as much of its detail as fits. The first failure always keeps all of it."""
     first_failure = next((check for check in checks if check.status == "fail"), None)
     for longest in _LONGEST_DETAILS:
@@ -171,6 +208,6 @@ def brief_checks(checks: Sequence[Check]) -> list[Check]:
             detail = shorten(check.detail, limit) if earlier == check.name else f"As {earlier}."
             brief.append(check.model_copy(update={"detail": "" if is_spare else detail}))
         size = sum(len((check.name + check.detail).encode()) + _BYTES_AROUND_A_DETAIL for check in brief)
-        if size <= _BYTES_FOR_CHECKS:
+        if size <= room:
             break
     return brief

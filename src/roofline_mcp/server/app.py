@@ -35,7 +35,7 @@ def make_server(caller: Caller) -> Server[Any]:
         instructions=read_resource("mcp")["instructions"],
         on_list_tools=partial(_list_tools, caller),
         on_call_tool=partial(_call_tool, caller),
-        on_list_resources=pages.list_pages,
+        on_list_resources=partial(pages.list_pages, caller.store),
         on_list_resource_templates=pages.list_templates,
         on_read_resource=partial(pages.read_page, caller.store),
         on_list_prompts=pages.list_prompts,

@@ -1,5 +1,7 @@
 """The resources and the prompts. Each page's code is imported when it is first read."""
 
+import contextlib
+import sys
 from typing import cast, get_args
 from urllib.parse import unquote
 
@@ -13,6 +15,7 @@ from roofline_mcp.text import did_you_mean, excerpt
 from roofline_mcp.vocabulary import Client, Engine
 
 _SCHEME, _MARKDOWN, _JSON = "roofline://", "text/markdown", "application/json"
+_RECENT_REPORTS = 5
 _PAGES = {
     "parsers": "The parser for each call format and model family.",
     **{f"parsers/{engine}": f"The parser table for {engine}." for engine in get_args(Engine)},
@@ -21,12 +24,26 @@ _PAGES = {
 }
 
 
-async def list_pages(*_: object) -> types.ListResourcesResult:
+async def list_pages(store: Store, *_: object) -> types.ListResourcesResult:
     pages = [
         types.Resource(uri=_SCHEME + path, name=path, description=about, mime_type=_MARKDOWN)
         for path, about in _PAGES.items()
     ]
-    return types.ListResourcesResult(resources=pages)
+    return types.ListResourcesResult(resources=pages + await anyio.to_thread.run_sync(_recent_reports, store))
+
+
+def _recent_reports(store: Store) -> list[types.Resource]:
+    """The newest smoke tests, since a call that was cancelled could not give its `report_id`."""
+    found = []
+    for report_id in store.newest("report", _RECENT_REPORTS):
+        with contextlib.suppress(RooflineError):
+            # Three fields that every release has, read without the time that it takes to import a report.
+            report = store.load("report", report_id, sys.maxsize)
+            if report.get("depth") != "session":
+                about = excerpt(f"{report.get('created')}: {report.get('summary')}", 300)
+                uri = f"{_SCHEME}reports/{report_id}"
+                found.append(types.Resource(uri=uri, name=report_id, description=about, mime_type=_JSON))
+    return found
 
 
 async def list_templates(*_: object) -> types.ListResourceTemplatesResult:
