@@ -1,30 +1,25 @@
-"""What `quick` catches and what it costs: `python -m benchmarks.smoke [URL]`.
+"""What `quick` catches: `python -m benchmarks.smoke [URL]`.
 
 The faults are those of the tests' gateway, planted in a scripted model's replies in every way that it can plant them.
-With the URL of a real, healthy server, its output tokens are counted too.
+With the URL of a real, healthy server, its output tokens are counted too. `benchmarks.distance` times it.
 """
 
 import sys
 import tempfile
-import time
-import urllib.request
 from pathlib import Path
 
 import anyio
 
-from benchmarks.measure import PROGRAM, Cost, Targets, clean_environ, process_cost, side_by_side
+from benchmarks.measure import Targets
 from roofline_mcp.backend.caller import Caller
 from roofline_mcp.config import Config
 from roofline_mcp.operations.dispatch import call_tool
 from roofline_mcp.policy import Policy
 from roofline_mcp.recording.report import load_report
 from roofline_mcp.state import Store
-from tests.support.harness import engine, first_cause, gateway, smoke_result, statuses
-from tests.support.stand_in import serving
-from tests.support.transports import Listener
+from tests.support.harness import first_cause, gateway, smoke_result, statuses
 from tests.support.twists import DIALECTS, FAULTS
 
-DELAY_S = 1.0
 VIEWS = ("all", "usage", "nothing")
 # A fault in one mode alone is that mode's own code, whatever it would be in both.
 CAUSE_OF_ONE_MODE = {True: "stream_parser_bug", False: "engine_parser_bug", None: None}
@@ -56,37 +51,6 @@ async def count_faults(caller, targets):
     targets.at_least(f"clean passes, of {len(healthy)} runs in {len(DIALECTS)} dialects", clean, len(healthy))
 
 
-def delayed(path, request):
-    time.sleep(DELAY_S if path == "/v1/chat/completions" else 0)
-    return engine()(path, request)
-
-
-def one_request(url):
-    body = b'{"messages": [{"role": "user", "content": "Hello"}]}'
-    urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{url}/v1/chat/completions", body).read()
-
-
-def cost_of(job, *arguments):
-    started, cpu = time.perf_counter(), time.thread_time()
-    job(*arguments)
-    return Cost(time.perf_counter() - started, time.thread_time() - cpu, 0)
-
-
-def time_quick(caller, home, targets):
-    with serving(Listener(gateway(upstream=delayed))) as server:
-        contenders = {
-            "one request": lambda: cost_of(one_request, server.url),
-            "quick, in a running server": lambda: cost_of(
-                anyio.run, call_tool, "run_smoke", {"url": server.url}, caller
-            ),
-            "quick, as a new process": lambda: process_cost([PROGRAM, "smoke", server.url], clean_environ(home)),
-        }
-        costs = side_by_side(contenders, rounds=3)
-    single = costs.pop("one request").wall_s
-    for name, cost in costs.items():
-        targets.at_most(f"{name}, over one request", cost.wall_s / single, 2.5)
-
-
 def count_tokens(caller, url, targets):
     result = anyio.run(call_tool, "run_smoke", {"url": url}, caller).fields
     print(result["summary"])
@@ -100,7 +64,6 @@ def main(urls):
     targets = Targets()
     with tempfile.TemporaryDirectory() as home:
         caller = Caller(Config(), Policy().allowing(urls), Store(Path(home, "state")))
-        time_quick(caller, Path(home), targets)
         anyio.run(count_faults, caller, targets)
         for url in urls:
             count_tokens(caller, url, targets)

@@ -2,6 +2,7 @@
 
 import json
 
+import anyio
 import httpx
 
 from roofline_mcp.engines.identify import identify
@@ -13,10 +14,10 @@ from tests.support.captures import captured
 class Replay:
     """Each answer is a capture's name or an `Exchange`. Of two for one route, the later counts."""
 
-    def __init__(self, *answers, key=None):
+    def __init__(self, *answers, key=None, delay_s=0):
         exchanges = (captured(answer) if isinstance(answer, str) else answer for answer in answers)
         self._answers = {exchange.path: exchange for exchange in exchanges}
-        self.asked = []
+        self.asked, self._delay_s = [], delay_s
         self.http = Http(Endpoint("http://127.0.0.1:9", key), httpx.MockTransport(self._answer))
 
     async def identify(self, model=None):
@@ -25,8 +26,9 @@ class Replay:
     def sent_to(self, path):
         return [json.loads(request.content) for request in self.asked if request.url.path == path]
 
-    def _answer(self, request):
+    async def _answer(self, request):
         self.asked.append(request)
+        await anyio.sleep(self._delay_s)
         exchange = self._answers.get(request.url.raw_path.decode(), Exchange("GET", "", status=404))
         return httpx.Response(exchange.status, headers=exchange.headers, content=exchange.body)
 

@@ -75,3 +75,23 @@ async def test_the_rendered_prompt_shows_a_dropped_tool_result():
         rendered = captured(f"{launch}:apply_template_roundtrip")
         server = await Replay(MODELS, PROPS, rendered).identify()
         assert ("<tool_response>" in await server.rendered_prompt(rendered.request)) is shown
+
+
+@pytest.mark.parametrize(
+    ("file_type", "name"),
+    [
+        ("Q4_K - Medium", "Q4_K_M"),
+        ("Q2_K - Medium", "Q2_K"),
+        ("(guessed) IQ2_XXS - 2.0625 bpw", "IQ2_XXS"),
+        ("all F32", "F32"),
+        ("unknown, may not work", None),
+        (None, None),
+    ],
+)
+async def test_newer_builds_name_the_quantization(file_type, name):
+    assert (await Replay(MODELS, edited(PROPS, model_ftype=file_type)).identify()).facts.quantization == name
+
+
+async def test_any_build_tells_the_bits_of_a_weight():
+    # Q8_0 stores 32 weights in 34 bytes.
+    assert (await Replay(MODELS, PROPS).identify()).facts.bits_per_weight == 8.5

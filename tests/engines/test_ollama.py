@@ -1,5 +1,10 @@
+import hashlib
+from dataclasses import replace
+
 import pytest
 
+from roofline_mcp.backend.connection import connected
+from roofline_mcp.backend.target import resolve_target
 from tests.engines.replay import Replay, answer, edited
 from tests.support.captures import captured
 
@@ -67,3 +72,13 @@ async def test_the_prompt_is_rendered_on_the_native_route_with_arguments_as_an_o
     assert sent["_debug_render_only"] is True
     assert isinstance(sent["messages"][1]["tool_calls"][0]["function"]["arguments"], dict)
     assert sent["messages"][2]["content"] == request["messages"][2]["content"]
+
+
+async def test_its_go_template_is_what_the_stack_keeps_a_hash_of(caller):
+    async def template_hash(*answers):
+        reaching = replace(caller, connect=lambda endpoint: Replay(*OLLAMA, *answers).http)
+        async with connected(reaching, resolve_target(caller, "http://127.0.0.1:9")) as connection:
+            return connection.stack.template_hash
+
+    assert await template_hash() == hashlib.sha256(b"{{ .Prompt }}").hexdigest()
+    assert await template_hash(f"{WITH_TOOLS}:show") not in (None, await template_hash())

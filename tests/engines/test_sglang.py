@@ -72,3 +72,11 @@ async def test_the_rendered_prompt_shows_that_chatml_leaves_the_tools_out():
     assert "Paris" in prompt
     assert "get_weather" not in prompt
     assert replay.sent_to("/v1/tokenize") == [tokenized.request]
+
+
+async def test_the_slots_are_those_that_its_schedulers_worked_out():
+    info = edited("sglang/qwen__server_info", internal_states=[{"effective_max_running_requests_per_dp": 6}] * 2)
+    assert (await sglang("qwen", info).identify()).facts.slots == 12
+    assert (
+        await sglang("qwen", edited("sglang/qwen__server_info", max_running_requests=3)).identify()
+    ).facts.slots == 3

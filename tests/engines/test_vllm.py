@@ -62,3 +62,11 @@ async def test_the_prompt_is_rendered_from_the_fields_that_shape_it():
     assert "<tools>" in await server.rendered_prompt(tokenized.request | {"stream": True})
     assert set(replay.sent_to("/tokenize")[0]) == {"model", "messages", "tools"}
     assert replay.sent_to("/detokenize")[0]["tokens"] == tokenized.json()["tokens"]
+
+
+@pytest.mark.parametrize("cache_type", ["auto", "fp8_e4m3"])
+async def test_its_metrics_tell_the_type_of_the_cache(cache_type):
+    labels = f'block_size="16",mamba_cache_dtype="float32",cache_dtype="{cache_type}",engine="0"'
+    metrics = answer("/metrics", f"# TYPE vllm:cache_config_info gauge\nvllm:cache_config_info{{{labels}}} 1.0\n")
+    assert (await Replay(*VLLM, metrics).identify()).facts.kv_cache_type == cache_type
+    assert (await Replay(*VLLM).identify()).facts.kv_cache_type is None

@@ -28,7 +28,7 @@ class Rendering(Server):
 
 
 def server(text="", url="http://127.0.0.1:1", **facts):
-    return Rendering(SimpleNamespace(url=url), ServerFacts(**{"model": "served", **facts}), text)
+    return Rendering(SimpleNamespace(url=url, gave_up=False), ServerFacts(**{"model": "served", **facts}), text)
 
 
 async def test_the_rendered_prompts_are_enough():

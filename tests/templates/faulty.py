@@ -1,5 +1,6 @@
 """A sound template of our own, and faults to plant in it, each as real templates have it."""
 
+import functools
 import json
 
 import jinja2
@@ -95,11 +96,14 @@ def faulty_template(*faults):
 
 def plain_jinja(text, messages, tools=None, **variables):
     """A rendering that owes nothing to the code under test."""
+    return _compiled(text).render(messages=messages, tools=tools, **{"add_generation_prompt": True, **variables})
 
+
+@functools.lru_cache(maxsize=8)
+def _compiled(text):
     def refuse(message):
         raise jinja2.TemplateError(message)
 
     jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
     jinja.filters["tojson"] = lambda value, **options: json.dumps(value, ensure_ascii=False, **options)
-    template = jinja.from_string(text, {"raise_exception": refuse})
-    return template.render(messages=messages, tools=tools, **{"add_generation_prompt": True, **variables})
+    return jinja.from_string(text, {"raise_exception": refuse})

@@ -18,6 +18,8 @@ _MOST_MODELS_TRIED = 8
 
 
 class Ollama(Server):
+    _prompt_fields = ("model", "messages", "tools")
+
     async def described(self, entry: Json, wanted_model: str | None) -> Self:
         http, likely = self.http, self.facts.model
         shows: Memo[Json] = Memo()

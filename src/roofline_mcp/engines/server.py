@@ -18,8 +18,6 @@ from roofline_mcp.wire.client import Exchange, Http
 from roofline_mcp.wire.reply import Call
 from roofline_mcp.wire.sse import looks_like_stream, read_stream
 
-# What of a chat request shapes its prompt.
-_PROMPT_FIELDS = ("model", "messages", "tools", "tool_choice", "chat_template_kwargs", "reasoning_effort")
 # A few of a long session's prompts, or all of our own.
 _REMEMBERED_BYTES = 8_000_000
 
@@ -77,6 +75,10 @@ class Server:
     http: Http
     facts: ServerFacts
     _visit: _Visit = field(default_factory=_Visit, kw_only=True, repr=False, compare=False)
+    # What of a chat request shapes its prompt.
+    _prompt_fields: ClassVar[Sequence[str]] = (
+        "model", "messages", "tools", "tool_choice", "chat_template_kwargs", "reasoning_effort",
+    )  # fmt: skip
 
     async def described(self, entry: Json, wanted_model: str | None) -> Self:
         """This server with all that it says of itself. `entry` is the model's own in its model list.
@@ -99,7 +101,7 @@ class Server:
 
     async def rendered_prompt(self, request: dict[str, Any]) -> str | None:
         """The prompt that a chat request becomes, without running the model. Each is asked for only once."""
-        fields = prompt_fields(request)
+        fields = {name: request[name] for name in self._prompt_fields if name in request}
 
         async def ask() -> str | None:
             async with self._light_request():
@@ -117,13 +119,14 @@ class Server:
         return None
 
     def _is_its_answer(self, prompt: str | None) -> bool:
-        return prompt is not None or not getattr(self.http, "gave_up", False)
+        return prompt is not None or not self.http.gave_up
 
     def _light_request(self) -> anyio.Semaphore:
         """To hold during a request that does not run the model, of which we may have dozens."""
         if self._visit.light_requests is None:
             identity = known_engine(self.facts.engine).identity if self.facts.engine else Identity()
-            self._visit.light_requests = anyio.Semaphore(identity.light_requests_at_once)
+            # A server with many slots has threads for them all, and a run leaves most idle when it asks much.
+            self._visit.light_requests = anyio.Semaphore(max(identity.light_requests_at_once, self.facts.slots or 0))
         return self._visit.light_requests
 
     # Whether it has the next two, which run any of its parsers on a text without touching the model.
@@ -141,10 +144,6 @@ class Server:
     async def read_calls(self, parser: str, text: str, tools: Sequence[Mapping[str, Any]]) -> tuple[str, list[Call]]:
         """The text that is left, and the calls. It raises as `split_thinking` does."""
         raise NotImplementedError
-
-
-def prompt_fields(request: Json) -> Json:
-    return {name: request[name] for name in _PROMPT_FIELDS if name in request}
 
 
 def first_choices(exchange: Exchange) -> list[Any]:

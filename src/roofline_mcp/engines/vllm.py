@@ -24,7 +24,7 @@ class Vllm(Server):
         return self.with_facts(
             has_tool_parser=True if _PARSER_METRIC in metrics.body else None,
             chat_template=text_at(tokenizer, "chat_template"),
-            kv_cache_type=cache[1].decode() if cache and cache[1] != b"auto" else None,
+            kv_cache_type=cache[1].decode() if cache else None,
         )
 
     def raw_output_fields(self, *, streamed: bool) -> dict[str, Any]:

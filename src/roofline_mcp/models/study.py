@@ -58,6 +58,8 @@ async def with_server(server: Server, work: Callable[[Render], _Result]) -> _Res
         for guess in (_showing_everything, _showing_the_question):
             with contextlib.suppress(TemplateUnusable):
                 work(partial(render, guess))
+            if not missing:
+                return
 
     while True:
         await anyio.to_thread.run_sync(rehearse)
