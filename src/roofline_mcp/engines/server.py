@@ -18,6 +18,8 @@ from roofline_mcp.wire.client import Exchange, Http
 from roofline_mcp.wire.reply import Call
 from roofline_mcp.wire.sse import looks_like_stream, read_stream
 
+# What of a chat request shapes its prompt.
+_PROMPT_FIELDS = ("model", "messages", "tools", "tool_choice", "chat_template_kwargs", "reasoning_effort")
 # A few of a long session's prompts, or all of our own.
 _REMEMBERED_BYTES = 8_000_000
 
@@ -75,10 +77,7 @@ class Server:
     http: Http
     facts: ServerFacts
     _visit: _Visit = field(default_factory=_Visit, kw_only=True, repr=False, compare=False)
-    # What of a chat request shapes its prompt.
-    _prompt_fields: ClassVar[Sequence[str]] = (
-        "model", "messages", "tools", "tool_choice", "chat_template_kwargs", "reasoning_effort",
-    )  # fmt: skip
+    _prompt_fields: ClassVar[Sequence[str]] = _PROMPT_FIELDS
 
     async def described(self, entry: Json, wanted_model: str | None) -> Self:
         """This server with all that it says of itself. `entry` is the model's own in its model list.
@@ -101,7 +100,7 @@ class Server:
 
     async def rendered_prompt(self, request: dict[str, Any]) -> str | None:
         """The prompt that a chat request becomes, without running the model. Each is asked for only once."""
-        fields = {name: request[name] for name in self._prompt_fields if name in request}
+        fields = prompt_fields(request, self._prompt_fields)
 
         async def ask() -> str | None:
             async with self._light_request():
@@ -144,6 +143,10 @@ class Server:
     async def read_calls(self, parser: str, text: str, tools: Sequence[Mapping[str, Any]]) -> tuple[str, list[Call]]:
         """The text that is left, and the calls. It raises as `split_thinking` does."""
         raise NotImplementedError
+
+
+def prompt_fields(request: Json, names: Sequence[str] = _PROMPT_FIELDS) -> Json:
+    return {name: request[name] for name in names if name in request}
 
 
 def first_choices(exchange: Exchange) -> list[Any]:
