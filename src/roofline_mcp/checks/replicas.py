@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from roofline_mcp.catalog.formats import has_call_markup
-from roofline_mcp.checks.written import LONGEST_TEXT, Written, is_fumbled
+from roofline_mcp.checks.written import LONGEST_TEXT, MARKER, Written, is_fumbled
 from roofline_mcp.recording.recording import Recording
 from roofline_mcp.recording.turn import Turn
 from roofline_mcp.text import excerpt
@@ -139,8 +139,9 @@ def _is_refused(turn: Turn) -> bool:
 
 def _wrote_a_call(turn: Turn) -> bool:
     """Whether the model is seen to have written a call that a parser could read, with its markers."""
-    text = turn.raw_output or turn.reply.content
-    return has_call_markup(text[:LONGEST_TEXT]) and not (is_fumbled(turn) or _as_written(text, turn).is_miswritten)
+    written = _as_written(turn.raw_output or turn.reply.content, turn)
+    is_marked = has_call_markup(written.text) and bool(re.search(MARKER, written.text))
+    return is_marked and not (is_fumbled(turn) or written.is_miswritten)
 
 
 def _is_the_same_output(turn: Turn, sound: Sequence[Turn]) -> bool:

@@ -9,7 +9,7 @@ _CHARACTERS_PER_TOKEN = 4
 # No tokenizer packs more into a token, so a longer text has passed its budget.
 _MOST_CHARACTERS_PER_TOKEN = 9
 # A reply is stuck once it has taken this many times what the others show that it needs, and then some.
-_TIMES_TOO_LONG, _SLACK_S = 3, 10
+_TIMES_TOO_LONG, _SLACK_S, _SLACK_OF_A_TWIN_S = 3, 10, 3
 
 
 def has_begun(reply: Reply) -> bool:
@@ -36,7 +36,7 @@ def is_too_slow(turn: Turn, run: Sequence[Turn]) -> bool:
     twins = [each for each in served if each.expected == turn.expected]
     # A parser may hold a call back until it is complete, but not for longer than the whole reply takes.
     if reply.ending == "stalled" and twins:
-        return _seconds_of(turn) <= max(map(_seconds_of, twins)) + _SLACK_S
+        return _seconds_of(turn) <= max(map(_seconds_of, twins)) + _SLACK_OF_A_TWIN_S
     seconds_per_token = max(_seconds_of(each) / max(tokens_of(each.reply), 1) for each in served)
     longest_s = max(seconds_per_token * budget, *map(_seconds_of, served))
     return _seconds_of(turn) <= _TIMES_TOO_LONG * longest_s + _SLACK_S

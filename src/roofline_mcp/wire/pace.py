@@ -60,13 +60,9 @@ class Pace:
         self._has_timed_out = False
 
     @property
-    def events_under_way(self) -> int:
-        """Those of the open streams, less the ones that come before any token."""
-        return sum(max(watch.events - _OPENING_EVENTS, 0) for watch in self._open)
-
-    @property
-    def longest_under_way(self) -> int:
-        return max((watch.events for watch in self._open), default=0)
+    def events_under_way(self) -> list[int]:
+        """For each open request, less those that come before any token. A whole reply has none."""
+        return [max(watch.events - _OPENING_EVENTS, 0) for watch in self._open]
 
     @contextmanager
     def watch(self, limits: Limits) -> Iterator[Watch]:

@@ -10,11 +10,11 @@ import pytest
 from roofline_mcp.operations.dispatch import call_tool
 from roofline_mcp.sources.smoke.sender import AT_ONCE
 from tests.support.gateway import Twist, spell
-from tests.support.harness import detail, first_cause, gateway, smoke_result, smoked, statuses
+from tests.support.harness import detail, first_cause, gateway, smoked, statuses
+from tests.support.real_life import timed
 from tests.support.stand_in import serving
 from tests.support.transports import InMemory, Listener
 from tests.support.twists import STALLS
-from tests.wire.clock import run_in_no_time
 
 
 class Slow(InMemory):
@@ -39,10 +39,6 @@ class Slow(InMemory):
 
 def refuse_to_connect():
     raise httpx.ConnectTimeout("the listen queue is full")
-
-
-def timed(caller, transport, **options):
-    return run_in_no_time(lambda: smoke_result(caller, None, transport=transport, **options))
 
 
 def test_quick_takes_as_long_as_one_request_on_a_parallel_server(caller):

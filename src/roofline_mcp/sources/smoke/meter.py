@@ -1,5 +1,7 @@
 """How far a smoke test has come, how fast the server writes, and how long the rest will take."""
 
+from collections.abc import Sequence
+
 import anyio
 
 from roofline_mcp.checks.slowness import tokens_of
@@ -20,6 +22,7 @@ class Meter:
         self._started = anyio.current_time()
         self._replies = 0
         self._tokens = 0
+        self._written = 0.0
 
     def count_tokens(self, reply: Reply) -> None:
         self._tokens += tokens_of(reply)
@@ -30,15 +33,23 @@ class Meter:
 
     def speed(self) -> Speed:
         seconds, wanted = anyio.current_time() - self._started, max(self.wanted, self._replies)
-        # An open stream has about one token to an event.
-        written = self._tokens + self._pace.events_under_way
+        under_way = self._pace.events_under_way
+        # What a request had written when it was cancelled still counts.
+        written = self._written = max(self._written, self._tokens + _tokens_under_way(under_way))
         if not (written and seconds):
             return Speed(round(seconds, 1), self._replies, wanted, model_thinks=self.model_thinks)
-        each = self._tokens / self._replies if self._replies else max(_USUAL_TOKENS, self._pace.longest_under_way)
+        each = self._tokens / self._replies if self._replies else max(_USUAL_TOKENS, self._tokens, *under_way)
         needed_s = seconds * max(each * wanted / written, 1)
         return Speed(
             round(seconds, 1), self._replies, wanted, round(written / seconds, 2), round(needed_s), self.model_thinks
         )
+
+
+def _tokens_under_way(events: Sequence[int]) -> float:
+    """A stream has about one token to an event. Where several move at once, so do their whole twins, unseen."""
+    moving = [count for count in events if count]
+    unseen = min(len(events) - len(moving), len(moving)) if len(moving) > 1 else 0
+    return sum(moving) * (1 + unseen / len(moving)) if moving else 0
 
 
 def progress_words(speed: Speed, paused_s: float) -> str:

@@ -36,7 +36,7 @@ async def look_for_replicas(turns: Sequence[Turn], sender: Sender, keep: Keep) -
     if suspect is None:
         return []
     first = await _repeat(suspect, _FIRST_ROUND, sender, keep, streamed=suspect.request.streamed)
-    if not is_mixed([suspect, *first]):
+    if not (suspect.passing_error or is_mixed([suspect, *first])):
         return []
     await _repeat(suspect, _SECOND_ROUND, sender, keep, streamed=False)
     return _differences(await gather(partial(_introduce, sender.server) for _ in range(_INTRODUCTIONS)))

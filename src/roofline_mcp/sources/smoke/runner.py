@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import math
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -141,7 +142,9 @@ class _Hop:
         return self._recording
 
     def ended_by(self, early_end: EarlyEnd) -> Recording:
-        unfinished = tuple(probe.name for probe in self._probes if probe.name not in self._finished)
+        replies = Counter(turn.probe.name for turn in self._turns)
+        short = (probe for probe in self._probes if replies[probe.name] < planned_replies(probe, self._options.repeat))
+        unfinished = tuple(probe.name for probe in short if probe.name not in self._finished)
         return replace(self._recording, early_end=replace(early_end, unfinished_probes=unfinished))
 
     @property

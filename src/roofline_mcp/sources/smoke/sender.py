@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -30,6 +30,7 @@ from roofline_mcp.wire.served_by import served_by
 AT_ONCE = 20
 # Prose of this length may hide thinking whose markers were removed.
 _LONG_ANSWER = 100
+_TRIES_OF_EXTRAS = 4
 
 
 class Sender:
@@ -49,11 +50,14 @@ class Sender:
         self._lasting_errors: set[tuple[int, str]] = set()
         # Those that broke off since the server was last seen to be up.
         self._cut_off: list[Turn] = []
+        # The refusal after which nothing more is sent. The run ends once the open requests have.
+        self._turned_away: Turn | None = None
 
     async def ask(self, question: Question) -> Turn:
         """One turn, with a larger budget if it ran out."""
         window, meter = self.server.facts.context_tokens, self.meter
-        turn = await self.send(question, budgets.first_budget(question, window, thinks=meter.model_thinks))
+        # While it waits for a place, other replies may show that the model thinks.
+        turn = await self._send(question, lambda: budgets.first_budget(question, window, thinks=meter.model_thinks))
         while budgets.ran_out(turn):
             meter.model_thinks |= budgets.is_thinking(turn)
             budget = budgets.larger_budget(turn, window, thinks=meter.model_thinks)
@@ -75,31 +79,37 @@ class Sender:
 
     async def send(self, question: Question, budget: int | None, *, once: bool = False) -> Turn:
         """One exchange, unless our own crowding or optional fields may be why it failed and it is not `once`."""
+        return await self._send(question, lambda: budget, once=once)
+
+    async def _send(self, question: Question, budget: Callable[[], int | None], *, once: bool = False) -> Turn:
         first = await self._among_others(question, budget)
-        if first and not is_cut_off(first) and (once or not _may_be_our_doing(first)):
+        if first and first.reply.error is None and not is_cut_off(first):
             return first
         async with self._places.all():
-            if first and _error_of(first) in self._lasting_errors:
+            if self._turned_away:
+                await self._end_as_busy(self._turned_away)
+            if first is None or first in self._cut_off:
+                await self._end_if_lost()
+            if first and (once or not _may_be_our_doing(first) or _error_of(first) in self._lasting_errors):
                 return first
-            await self._end_if_lost(first)
-            if first and (once or not _may_be_our_doing(first)):
-                return first
-            return await self._send_again(question, budget, first)
+            return await self._send_again(question, first.request.max_tokens if first else budget(), first)
 
-    async def _among_others(self, question: Question, budget: int | None) -> Turn | None:
-        """None if no connection could be made: a small server's listen queue can overflow."""
+    async def _among_others(self, question: Question, budget: Callable[[], int | None]) -> Turn | None:
+        """None if it was not let in: a small server's listen queue can overflow."""
         while True:
             async with self._places.one():
+                if self._turned_away:
+                    return None
                 is_alone = self._places.count == 1
                 try:
-                    turn = await self._exchange(question, budget, self._extras(question)[0], waits=is_alone)
+                    turn = await self._exchange(question, budget(), self._extras(question)[0], waits=is_alone)
                 except Unreachable:
                     return None
                 if turn.reply.status not in BUSY_STATUSES:
                     return turn
                 assert turn.exchange
                 if is_alone or not self.server.http.backoff.hold(turn.exchange):
-                    await self._end_as_busy(turn)
+                    self._turned_away = turn
                 self._places.give_one_up()
 
     async def _send_again(self, question: Question, budget: int | None, first: Turn | None) -> Turn:
@@ -112,12 +122,20 @@ class Sender:
         for dropped, extras in enumerate(choices):
             if extras in choices[:dropped]:
                 continue
-            turn = barest if extras == choices[-1] else await self._alone(question, budget, extras)
+            turn = barest if extras == choices[-1] else await self._with_extras(question, budget, extras)
             if turn.reply.error is None:
-                # An error that went away is still worth a warning.
-                if first and first.reply.status and not (dropped or self._extras_dropped):
-                    turn.passing_error = first.reply.error
                 self._extras_dropped += dropped
+                break
+        # An error that went away by itself is still worth a warning.
+        if first and first.reply.status and first.request.body == turn.request.body:
+            turn.passing_error = first.reply.error
+        return turn
+
+    async def _with_extras(self, question: Question, budget: int | None, extras: Json) -> Turn:
+        """An error that names none of them may be chance, as when one replica of several refuses everything."""
+        for _ in range(_TRIES_OF_EXTRAS):
+            turn = await self._alone(question, budget, extras)
+            if turn.reply.error is None or any(name in turn.reply.error for name in extras):
                 break
         return turn
 
@@ -129,7 +147,7 @@ class Sender:
         if turn.reply.status in BUSY_STATUSES:
             await self._end_as_busy(turn)
         if is_cut_off(turn):
-            await self._end_if_lost(turn)
+            await self._end_if_lost()
         return turn
 
     async def _end_as_busy(self, turn: Turn) -> None:
@@ -137,10 +155,8 @@ class Sender:
             raise end_as_lost(self._cut_off, self._last_served)
         raise end_as_busy(turn, self.server.http)
 
-    async def _end_if_lost(self, turn: Turn | None) -> None:
+    async def _end_if_lost(self) -> None:
         """One look settles it for all the requests that broke off together."""
-        if turn is not None and turn not in self._cut_off:
-            return
         if await is_gone(self.server.http):
             raise end_as_lost(self._cut_off, self._last_served)
         self._cut_off.clear()
@@ -195,5 +211,4 @@ def _may_be_our_doing(turn: Turn) -> bool:
 
 def _error_of(turn: Turn) -> tuple[int, str]:
     """Less its numbers, which count the tokens of each request or give it an id."""
-    reply = turn.reply
-    return reply.status, "" if reply.error is None else re.sub(r"\w*\d\w*", "0", reply.error) or "none"
+    return turn.reply.status, re.sub(r"\w*\d\w*", "0", turn.reply.error or "")
