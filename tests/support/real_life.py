@@ -11,6 +11,7 @@ from tests.support.transports import InMemory, pieces_of
 from tests.wire.clock import run_in_no_time
 
 CHAT = "/v1/chat/completions"
+_LATENCY_S = 0.01
 
 
 def timed(caller, transport, **options):
@@ -72,9 +73,12 @@ class RateLimited(InMemory):
         self._told_at = self._told_until = self.early = self.refused = 0
 
     async def handle_async_request(self, request):
-        now = anyio.current_time()
+        reply = await self._reply(request, anyio.current_time())
+        await anyio.sleep(_LATENCY_S)
+        return reply
+
+    async def _reply(self, request, now):
         self.early += self._told_at < now < self._told_until
-        await anyio.sleep(0.01)
         if request.url.path != CHAT and not self._limits_all_routes:
             return await super().handle_async_request(request)
         window = now // self._window_s
@@ -84,7 +88,7 @@ class RateLimited(InMemory):
         self.refused += 1
         wait_s = int((window + 1) * self._window_s - now) + 1
         if self._says_when and now >= self._told_until:
-            self._told_at, self._told_until = anyio.current_time(), now + wait_s
+            self._told_at, self._told_until = now + _LATENCY_S, now + wait_s
         headers = {"retry-after": str(wait_s)} if self._says_when else {}
         return httpx.Response(self._status, headers=headers, json={"error": {"message": "Rate limit reached."}})
 

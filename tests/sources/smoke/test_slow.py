@@ -62,11 +62,11 @@ def test_no_speed_makes_a_healthy_server_fail(caller, tokens_per_s, concurrency,
 
 
 def test_too_slow_to_judge_is_inconclusive_with_the_measured_speed(caller):
-    result, _ = timed(caller, OneProcessor(gateway(shows="nothing"), 1))
+    result, _ = timed(caller, OneProcessor(gateway(shows="nothing"), 0.5))
     [finding] = result.findings
     assert (result.verdict, finding.cause, result.exit_code()) == ("inconclusive", "timed_out", 2)
     speed = re.search(r"([\d.]+) tokens a second", " ".join(finding.evidence))
-    assert 0.5 < float(speed[1]) < 2
+    assert 0.1 < float(speed[1]) <= 0.5
     assert "`only`" in finding.fix
     assert "--timeout" in finding.fix
     anyio.run(assert_judged_the_same_again, caller, result)

@@ -43,7 +43,7 @@ async def look_for_replicas(turns: Sequence[Turn], sender: Sender, keep: Keep) -
 
 
 async def _repeat(turn: Turn, times: int, sender: Sender, keep: Keep, *, streamed: bool) -> list[Turn]:
-    """Nothing else is sent between them, or a balancer that takes its servers in turn could always pick the same."""
+    """They go in a row, or a balancer that takes its servers in turn could pick the same for each."""
     question = replace(sender.questions[turn], streamed=streamed)
     sender.meter.wanted += times
 
