@@ -90,7 +90,9 @@ def load_config(given: Path | None = None) -> Config:
         raise ConfigError(f"The config {error.problem}", error.next_step) from None
     try:
         document = tomllib.loads(re.sub(r"\r+\n?", "\n", text))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except RecursionError:
+        raise ConfigError(f"{path} is nested too deeply to read.", "Check the path, and its brackets.") from None
+    except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"{path} is not valid TOML: {excerpt(str(error))}.", _toml_advice(text)) from None
     top = _Table(document, path, "")
     tables = top.take("backends", dict, "a table, as in [backends.NAME]") or {}

@@ -49,7 +49,7 @@ def expand_home(path: Path | str) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
-def read_bytes(path: Path, limit: int) -> bytes:
+def read_bytes(path: Path, limit: int, if_too_large: str = "Check the path.") -> bytes:
     """A regular file's content.
 
     Raises:
@@ -62,7 +62,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
         if not stat.S_ISREG(status.st_mode):
             raise BadInput(f"{path} is not a regular file.", "Save its content to a file and name that.")
         if status.st_size > limit:
-            raise BadInput(f"{path} has {status.st_size:,} bytes, over the limit of {limit:,}.", "Check the path.")
+            raise BadInput(f"{path} has {status.st_size:,} bytes, over the limit of {limit:,}.", if_too_large)
         with path.open("rb") as file:
             return file.read(limit)
     except FileNotFoundError:

@@ -26,7 +26,9 @@ def base_url(typed: str) -> str:
     text = typed.strip().strip("\"'<>")
     example = "Give it like http://127.0.0.1:8000."
     unusable = BadInput(f"`{excerpt(text, 80)}` is not a server address.", example)
-    if len(text) > _LONGEST_URL or re.search(r"[\s\\\x00-\x1f\x7f]", text):
+    if len(text) > _LONGEST_URL:
+        raise BadInput(f"The address has over {_LONGEST_URL:,} characters.", example)
+    if re.search(r"[\s\\\x00-\x1f\x7f]", text):
         raise unusable
     if re.fullmatch(r":?\d{2,5}(/.*)?", text):
         text = f"127.0.0.1:{text.lstrip(':')}"

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal
 
 import click
 
@@ -22,6 +22,7 @@ from roofline_mcp.text import excerpt, printable
 _LARGEST_INPUT, _HEAD_BYTES = 64_000_000, 256_000
 REPORT_FORMATS: dict[str, Literal["json", "markdown", "junit"]] = {".json": "json", ".md": "markdown", ".xml": "junit"}
 SMOKE_SUBCOMMANDS = ("doctor", "smoke")
+_PASS_LESS = "Pass its last part, as with `tail -n 5000`."
 
 
 def options(tool: Tool) -> list[click.Option]:
@@ -87,10 +88,14 @@ def describe_main_argument(tool: Tool) -> str:
 
 def read_stdin() -> str:
     """All of stdin as text. More than any tool takes is `BadInput`."""
-    content = sys.stdin.buffer.read(_LARGEST_INPUT + 1)
+    return _read_pipe(sys.stdin.buffer, "The input")
+
+
+def _read_pipe(pipe: BinaryIO, name: str) -> str:
+    content = pipe.read(_LARGEST_INPUT + 1)
     if len(content) > _LARGEST_INPUT:
-        raise BadInput(f"The input is over {_LARGEST_INPUT:,} bytes.", "Pass its last part, as with `tail -n 5000`.")
-    return _log_text(content, "The input")
+        raise BadInput(f"{name} is over {_LARGEST_INPUT:,} bytes.", _PASS_LESS)
+    return _log_text(content, name)
 
 
 def session_file(typed: str | None) -> Path | None:
@@ -120,13 +125,13 @@ def read_evidence(typed: str | None, *, has_report: bool) -> str | None:
     if os.access(typed, os.F_OK) and Path(typed).is_fifo():
         # The shell's <(command).
         with Path(typed).open("rb") as pipe:
-            return _log_text(pipe.read(_LARGEST_INPUT), typed)
+            return _read_pipe(pipe, typed)
     is_one_word = len(typed.split()) == 1 and "<" not in typed and "{" not in typed
     looks_like_path = is_one_word and (
         typed.startswith(("/", "./", "../")) or Path(typed).suffix in (".log", ".txt", ".jsonl")
     )
     if looks_like_path or os.access(typed, os.F_OK):
-        return _log_text(files.read_bytes(Path(typed), _LARGEST_INPUT), typed)
+        return _log_text(files.read_bytes(Path(typed), _LARGEST_INPUT, _PASS_LESS), typed)
     return typed
 
 

@@ -56,7 +56,7 @@ def compose(text: str) -> list[Raw]:
                 anchors[event.anchor] = node
             if isinstance(event, yaml.CollectionStartEvent):
                 open_nodes.append(node)
-            if len(open_nodes) > _DEEPEST:
+            if len(open_nodes[1:]) > _DEEPEST:
                 raise RecursionError
         elif isinstance(event, yaml.CollectionEndEvent):
             open_nodes.pop().end = mark.index

@@ -43,8 +43,11 @@ async def detect(model: str, chat_template: str | None = None, engine: Engine | 
         Unreachable: the Hub does not answer.
     """
     model = model.strip()
-    if not model or len(model) > _LONGEST_MODEL or "\0" in model:
-        raise BadInput("`model` is empty, or not a name.", "Give a model's folder, file, Hugging Face id or URL.")
+    what_to_give = "Give a model's folder, file, Hugging Face id or URL."
+    if len(model) > _LONGEST_MODEL:
+        raise BadInput(f"`model` has over {_LONGEST_MODEL:,} characters.", what_to_give)
+    if not model or "\0" in model:
+        raise BadInput("`model` is empty, or not a name.", what_to_give)
     found = await anyio.to_thread.run_sync(_read, model, abandon_on_cancel=True)
     return _with_usual_template(await assess(found, chat_template, engine))
 

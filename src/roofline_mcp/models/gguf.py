@@ -99,7 +99,7 @@ class _Reader:
         for _ in range(entries):
             if not (key := self._string()):
                 raise _Damaged("its header has a blank stretch, as an unfinished download leaves")
-            if (value := self._value()) is not None:
+            if (value := self._value(key)) is not None:
                 values[key] = value
         try:
             weights = max((self._tensor_end() for _ in range(tensors)), default=0)
@@ -116,10 +116,12 @@ class _Reader:
         if (number := int.from_bytes(version, "little")) not in (2, 3):
             raise _Damaged(f"it has version {number}, and only 2 and 3 are read")
 
-    def _value(self) -> Value | None:
+    def _value(self, key: str) -> Value | None:
         kind = self._integer("I")
         if kind == _STRING:
-            return self._string()
+            if (text := self._string()) is None and key.startswith("tokenizer.chat_template"):
+                raise _Damaged(f"its chat template has more than {_LONGEST_KEPT:,} bytes")
+            return text
         if kind == _ARRAY:
             self._skip_array()
             return None
@@ -171,7 +173,7 @@ class _Reader:
 
     def _count(self, limit: int) -> int:
         if (count := self._integer("Q")) > limit:
-            raise _Damaged(f"its header claims {count:,} entries")
+            raise _Damaged(f"its header claims {count:,} entries, over the limit of {limit:,}")
         return count
 
     def _code(self, kind: int) -> str:

@@ -208,7 +208,9 @@ def _read_json(path: Path) -> dict[str, Any]:
     except json.JSONDecodeError as error:
         problem = f"{path} is cut off or not valid JSON (line {error.lineno}: {error.msg})."
         raise BadInput(problem, "Repair it or download it again.") from None
-    except (ValueError, RecursionError):
+    except RecursionError:
+        raise BadInput(f"{path} is nested too deeply to read.", "Download it again.") from None
+    except ValueError:
         document = None
     if not isinstance(document, dict):
         raise BadInput(f"{path} does not hold a JSON object that can be read.", "Download it again.")

@@ -56,7 +56,7 @@ def commands_in(top: Place, sources: Sources, read_container: ContainerReader = 
     """What may start an engine at or below this place. Mere settings are read only when `sources` explores."""
     found: list[Placed] = []
     pending = [top]
-    for _ in range(_MOST_PLACES):
+    for _ in range(_MOST_PLACES + 1):
         if not pending:
             return _without_definitions(found)
         place = pending.pop()
@@ -69,7 +69,8 @@ def commands_in(top: Place, sources: Sources, read_container: ContainerReader = 
             sources.unread_scripts.append(error)
             here, used = [], []
         found += [(place, _in_its_place(each, place)) for each in here]
-        pending += reversed([child for child in place.children if child not in used and child.node])
+        done = set(used)
+        pending += reversed([child for child in place.children if child not in done and child.node])
     raise BadInput(f"The YAML has over {_MOST_PLACES:,} values.", "Look for aliases that repeat each other.")
 
 

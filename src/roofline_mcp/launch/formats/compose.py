@@ -94,7 +94,10 @@ def _with_bases(layer: _Layer, sources: Sources, depth: int = 0) -> list[_Layer]
 
 def _open(beside: _File, path: Node, sources: Sources, depth: int) -> _File:
     if depth >= _DEEPEST:
-        raise BadInput("The Compose files extend or include each other in a circle.", "Break the circle.")
+        raise BadInput(
+            f"The Compose files extend or include each other in a circle, or over {_DEEPEST} deep.",
+            "Break the circle, or give the engine's own command.",
+        )
     if not path:
         return beside
     source = sources.open(Path(beside.view.absolute(beside.expand(path.value).text)))

@@ -66,7 +66,7 @@ class Scope:
             fields += [[part] for part in parts[1:]]
             if piece.splits and text[-1:].isspace():
                 fields.append([])
-        if len(fields) > _MOST_WORDS:
+        if sum(map(bool, fields)) > _MOST_WORDS:
             raise BadInput(
                 f"A word on {written.place} becomes over {_MOST_WORDS:,}.", "Look for a list that repeats itself."
             )
