@@ -52,7 +52,7 @@ def test_files_saved_on_windows_read_the_same(tmp_path, encoding):
         ("chat_template.jinja", b"", "empty"),
         ("chat_template.jinja", b"x" * 1_000_001, "over the limit"),
         ("tokenizer_config.json", b'{"chat_template": "{{', "cut off"),
-        ("tokenizer_config.json", b"[" * 100_000, "JSON object"),
+        ("tokenizer_config.json", b"[" * 100_000, "nested too deeply"),
         ("notes.txt", b"", "has no chat template"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -43,7 +43,7 @@ def read_lines(stream: BinaryIO) -> Iterator[bytes | TooLong]:
     """Each line. One that is too long comes twice: as it passes the limit, and with its tail once it has ended."""
     while piece := stream.readline(_PIECE_BYTES):
         if piece.endswith(b"\n"):
-            yield piece
+            yield piece.removesuffix(b"\n")
         else:
             yield from _long_line(_pieces(piece, stream))
 
