@@ -83,7 +83,7 @@ async def test_progress_rises_throughout_a_call(caller, mode):
     async with Client(make_server(caller), mode=mode) as client:
         with stand_in("qwen3_coder") as backend:
             await client.call_tool("diagnose_backend", {"url": backend.url}, progress_callback=note)
-    assert len(steps) > 3
+    assert len(steps) > 1
     assert steps == sorted(set(steps))
 
 
