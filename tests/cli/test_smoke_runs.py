@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import json
+import os
 import re
 import signal
 import socket
@@ -16,11 +17,14 @@ import anyio
 import pytest
 
 from roofline_mcp.cli.terminal import plain_lines
+from roofline_mcp.errors import Unreachable
+from roofline_mcp.operations import diagnose_backend
+from roofline_mcp.text import strip_colours
 from tests.cli.test_app import run
 from tests.support.gateway import STALL, Twist, spell
 from tests.support.harness import gateway
 from tests.support.stand_in import serving, stand_in
-from tests.support.stdio import PROGRAM, StdioServer
+from tests.support.stdio import PROGRAM, StdioServer, on_terminal
 from tests.support.transports import Listener
 from tests.support.twists import on_message
 from tests.wire.clock import run_in_no_time
@@ -220,3 +224,58 @@ def test_a_log_gets_a_line_now_and_then_from_a_slow_run_alone(capsys, seconds, l
     run_in_no_time(run_for_a_while)
     captured = capsys.readouterr()
     assert (captured.out, captured.err.splitlines()) == ("", lines)
+
+
+def test_a_server_that_dies_is_named_with_its_last_request():
+    inner, is_dead = gateway(), threading.Event()
+
+    def answer(path, request):
+        if "list_rooms" in str(request) and path == "/v1/chat/completions":
+            is_dead.set()
+        return (502, {"error": "No upstream."}) if is_dead.is_set() else inner.answer(path, request)
+
+    with serving(Listener(SimpleNamespace(answer=answer))) as server:
+        finished = run("doctor", server.url, "--concurrency", "1", "--report", "r.xml", "--json")
+    result = json.loads(finished.stdout)
+    assert (finished.exit_code, result["unfinished"], result["plan_id"]) == (2, "server_lost", None)
+    assert "`no_arguments`" in result["summary"]
+    assert result["next_step"].startswith("Read the engine's log")
+    assert "address" not in result["summary"] + result["next_step"] + result["findings"][0]["fix"]
+    assert {check["status"] for check in result["checks"]} == {"pass", "skip"}
+    assert "`no_arguments`" in ElementTree.parse("r.xml").find(".//error").get("message")
+
+
+def test_a_cure_that_is_stopped_leaves_the_findings(monkeypatch):
+    async def interrupted(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        await anyio.sleep_forever()
+
+    monkeypatch.setattr(diagnose_backend, "find_cure", interrupted)
+    with stand_in("qwen3_coder") as server:
+        finished = run("doctor", server.url, "--json")
+    result = json.loads(finished.stdout)
+    assert (finished.exit_code, result["findings"][0]["cause"]) == (130, "tool_parser_wrong")
+    assert "before the fix could be proven" in result["warnings"][-1]
+
+
+def test_the_cure_has_the_rest_of_the_time_and_may_lose_the_server(monkeypatch):
+    seconds_left = []
+
+    async def watched(*arguments):
+        seconds_left.append(anyio.current_effective_deadline() - anyio.current_time())
+        raise Unreachable("It went away.", "")
+
+    monkeypatch.setattr(diagnose_backend, "find_cure", watched)
+    with stand_in("qwen3_coder") as server:
+        finished = run("doctor", server.url, "--timeout", "500", "--json")
+    assert 0 < seconds_left[0] < 500
+    assert (finished.exit_code, json.loads(finished.stdout)["verdict"]) == (1, "fail")
+
+
+def test_the_bar_wraps_its_words_on_a_narrow_terminal():
+    words = "7 of 20 replies, 4.2 tokens a second, about 12 minutes left. For a quicker run, use `--no-thinking`."
+    script = f"from roofline_mcp.cli import terminal\nwith terminal.progress_display(first_words={words!r}): pass"
+    _, shown = on_terminal([PROGRAM[0], "-c", script], env=os.environ | {"COLUMNS": "80", "TERM": "xterm"})
+    lines = strip_colours(shown).replace("\r", "\n").splitlines()
+    assert max(map(len, lines)) <= 80
+    assert words in " ".join(" ".join(lines).split())

@@ -21,13 +21,15 @@ _SHOW_CURSOR = b"\x1b[?25h\n"
 
 
 @contextlib.contextmanager
-def progress_display(*, logs: bool = False) -> Iterator[Progress]:
-    """A bar on stderr that appears with the first step and leaves no trace.
+def progress_display(*, logs: bool = False, first_words: str | None = None) -> Iterator[Progress]:
+    """A bar on stderr that appears with the first step, or at once with `first_words`, and leaves no trace.
 
     Where stderr cannot show one, a slow run that `logs` gets a plain line now and then.
     """
     shows_a_bar = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
     try:
+        if shows_a_bar and first_words:
+            _update_bar(0, None, first_words)
         yield _show_progress if shows_a_bar else plain_lines() if logs else no_progress
     finally:
         _hide_progress()
@@ -65,6 +67,10 @@ async def confirm(question: str) -> bool | None:
 
 
 async def _show_progress(done: float, total: float | None, message: str) -> None:
+    _update_bar(done, total, message)
+
+
+def _update_bar(done: float, total: float | None, message: str) -> None:
     if not _shown:
         _shown.append(_new_bar())
     bar = _shown[0]

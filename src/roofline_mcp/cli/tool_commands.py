@@ -112,7 +112,8 @@ def _run_tool(tool: Tool, as_json: bool, **given: Any) -> None:
 
 def _run_smoke_test(tool: Tool, as_json: bool, report: list[Path], **given: Any) -> None:
     """`smoke` and `doctor`, which give their result and their report files even when they are stopped."""
-    with StopOnSignal() as signals:
+    # The imports that follow take a moment.
+    with StopOnSignal() as signals, terminal.progress_display(first_words="Starting…"):
         from roofline_mcp.cli.report_files import ReportFiles
 
         baseline = given.get("baseline")

@@ -1,8 +1,6 @@
 """A report beside an earlier one: what changed in the checks and in the stack."""
 
-import contextlib
 import re
-import shlex
 from collections.abc import Iterator, Mapping
 
 from roofline_mcp.diagnosis.parsers import InUse, parser_evidence
@@ -67,7 +65,7 @@ def _facts(report: Report) -> dict[str, Readings]:
             command.quantization if command else None,
             model.quantization.name if model and model.quantization else None,
         ),
-        "kv_cache_type": (told.kv_cache_type, (command.kv_cache_type or "auto") if command else None),
+        "kv_cache_type": (told.kv_cache_type, (command.kv_cache_type or "default") if command else None),
         "window": (told.context_tokens, command.context if command else None),
         "slots": (told.slots, command.slots if command else None),
         "thinking": ("turned off" if report.no_thinking else "as served",),
@@ -88,22 +86,19 @@ def _parser(parser: InUse) -> Readings:
 
 
 def _flag_changes(before: Report, after: Report) -> Iterator[Change]:
-    then, now = _flags_with_values(before), _flags_with_values(after)
-    if then is None or now is None:
-        then, now = _bare_flags(before), _bare_flags(after)
-    if then is None or now is None:
-        return
+    pairs = zip(_flags(before), _flags(after), strict=True)
+    then, now = next(((old, new) for old, new in pairs if old is not None and new is not None), ({}, {}))
     for flag in {**now, **then}:
         old, new = then.get(flag, _NOT_GIVEN), now.get(flag, _NOT_GIVEN)
         if old != new:
             yield Change(kind="flag", name=_shown(flag), before=_shown(old), after=_shown(new))
 
 
-def _flags_with_values(report: Report) -> Mapping[str, str] | None:
-    if report.launch_flags is None and report.facts.launch_command:
-        with contextlib.suppress(ValueError):
-            return launch_flags(shlex.split(report.facts.launch_command))
-    return report.launch_flags
+def _flags(report: Report) -> tuple[Mapping[str, str] | None, ...]:
+    """As the process shows them, as the server tells them, and by their names alone."""
+    # Its text may have lost its quotes, which does no harm since both runs are split alike.
+    told = launch_flags((report.facts.launch_command or "").split())
+    return report.launch_flags, told, _bare_flags(report)
 
 
 def _bare_flags(report: Report) -> Mapping[str, str] | None:

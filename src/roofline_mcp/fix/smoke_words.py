@@ -14,7 +14,7 @@ def next_step(report: Report) -> str:
     if report.baseline and not report.baseline.compared:
         return f"To compare, run checks that the baseline has too. {step}"
     if report.verdict == "fail" and report.baseline and report.exit_code() == 0:
-        return f"The fault is not new. To mend it: {step}"
+        return f"No fault is a regression. To mend them all the same: {step}"
     if report.failing_checks and any(change.kind != "check" for change in report.changes):
         return f"{step} Or undo what `changes` shows of the stack."
     return step

@@ -16,7 +16,8 @@ _LONGEST_VALUE = 200
 
 def launch_flags(argv: Sequence[str]) -> dict[str, str] | None:
     """Each flag in its usual spelling, with no key. None if the words start no engine."""
-    program = find_program(argv)
+    argv = [encodable(word) for word in argv]
+    program = find_program(argv) if argv else None
     if program is None:
         return None
     flags: dict[str, list[str]] = {}
@@ -31,4 +32,4 @@ def launch_flags(argv: Sequence[str]) -> dict[str, str] | None:
 
 def _bounded(value: str) -> str:
     """A long value, such as a whole template, is known by its hash."""
-    return value if len(value) <= _LONGEST_VALUE else hashlib.sha256(encodable(value).encode()).hexdigest()
+    return value if len(value) <= _LONGEST_VALUE else hashlib.sha256(value.encode()).hexdigest()

@@ -64,6 +64,7 @@ def _read_report(text: str, shown: str) -> Report:
     try:
         # The exchanges are most of a report, and no part of a comparison.
         return Report.model_validate(fields | {"exchanges": [], "probes": []})
-    except ValidationError:
-        problem = "is a damaged report" if {"checks", "verdict"} <= fields.keys() else "is JSON, but not a report"
+    except ValidationError as invalid:
+        damaged = f"is a damaged report: its `{invalid.errors()[0]['loc'][0]}` cannot be read"
+        problem = damaged if {"checks", "verdict"} <= fields.keys() else "is JSON, but not a report"
         raise BadInput(f"{shown} {problem}.", _HOW_TO_MAKE_ONE) from None
