@@ -30,6 +30,7 @@ from roofline_mcp.sources.smoke.follow_ups import (
     planned_replies,
     with_unexplained_edges,
 )
+from roofline_mcp.sources.smoke.hidden_output import find_raw_output, with_hidden_output
 from roofline_mcp.sources.smoke.meter import progress_words
 from roofline_mcp.sources.smoke.probes import named_probes, probes_for
 from roofline_mcp.sources.smoke.repeats import look_for_replicas
@@ -275,7 +276,8 @@ class _Hop:
     async def _look_into(self, turns: Sequence[Turn]) -> None:
         lookups = [partial(look_up, *wanted, self._sender) for wanted in lookups_for(turns, self._recording)]
         counts = [partial(count_unseen_tokens, turn, self._sender) for turn in with_unexplained_edges(turns)]
-        await gather([*lookups, *counts])
+        twins = [partial(find_raw_output, turn, self._sender) for turn in with_hidden_output(turns, self._sender)]
+        await gather([*lookups, *counts, *twins])
 
     def _raise_if_all_refused(self) -> None:
         exchanges = [turn.exchange for turn in self._turns if turn.exchange and turn.reply.api == "chat"]
