@@ -44,6 +44,10 @@ class Lab(contextlib.ExitStack):
     def llama_server(self, *flags: str) -> AbstractContextManager[Running]:
         return self.start(self.llama_server_command(*flags))
 
+    def fast_llama_server(self, *flags: str) -> AbstractContextManager[Running]:
+        """It writes twice as fast, and takes a C++ compiler to build: for slow tests only."""
+        return self.start(self._llama_server(programs.fast_llama_server_program(), "-m", str(model_gguf()), *flags))
+
     def llama_router(self) -> AbstractContextManager[Running]:
         """llama-server with no model of its own, which starts a child for the model on first use."""
         models = ("--models-dir", str(model_gguf().parent))

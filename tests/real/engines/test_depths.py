@@ -23,16 +23,28 @@ for engine in ("small_llama_server", "ollama"):
 
 @pytest.fixture(scope="module")
 def small_llama_server(lab):
-    with lab.llama_server(*ONE_SLOT, "-c", "4096") as server:
+    with lab.fast_llama_server(*ONE_SLOT, "-c", "4096") as server:
         yield server
 
 
-def test_full_depth(healthy):
-    assert outcome(smoke(healthy, depth="full")) == HEALTHY
+@pytest.fixture
+def fast_llama_server(lab):
+    with lab.fast_llama_server() as server:
+        yield server
 
 
-@pytest.mark.xdist_group("shared")
-@pytest.mark.parametrize(("engine", "client"), [(engine, client) for engine in LIMITS for client in LIMITS[engine]])
+def on(engine, *arguments):
+    """The cases of one server stay in one worker, and those of the others need not wait for them."""
+    group = "shared" if engine in ("vllm", "sglang") else engine
+    return pytest.param(engine, *arguments, marks=pytest.mark.xdist_group(group))
+
+
+@pytest.mark.parametrize("engine", [on(engine) for engine in ("fast_llama_server", "ollama", "vllm", "sglang")])
+def test_full_depth(request, engine):
+    assert outcome(smoke(request.getfixturevalue(engine), depth="full")) == HEALTHY
+
+
+@pytest.mark.parametrize(("engine", "client"), [on(engine, client) for engine in LIMITS for client in LIMITS[engine]])
 def test_each_client_meets_only_the_known_limits(request, engine, client):
     result = smoke(request.getfixturevalue(engine), client=client)
     assert failed_checks(result) == {f"{client}/{check}" for check in LIMITS[engine][client]}

@@ -48,7 +48,7 @@ class TokenSource:
         grammar = (
             compiler.compile_json_schema(json_schema)
             if json_schema
-            else compiler.compile_structural_tag(structural_tag)
+            else compiler.compile_structural_tag(_in_todays_form(structural_tag))
         )
         matcher = xgrammar.GrammarMatcher(grammar)
         mask = xgrammar.allocate_token_bitmask(1, vocabulary.vocab_size)
@@ -61,6 +61,19 @@ class TokenSource:
                 matcher.accept_token(token)
             tokens.append(token)
         return tokens
+
+
+def _in_todays_form(structural_tag):
+    """SGLang's front end writes some tags in xgrammar's older form, which its scheduler converts."""
+    import xgrammar
+
+    old = json.loads(structural_tag)
+    if "structures" not in old:
+        return structural_tag
+    items = [xgrammar.StructuralTagItem(**structure) for structure in old["structures"]]
+    tag = xgrammar.StructuralTag.from_legacy_structural_tag(items, old["triggers"])
+    tag.format.at_least_one = old.get("at_least_one", False)
+    return tag
 
 
 def _bias(mask_words, vocabulary_size):
