@@ -25,7 +25,7 @@ class Identity:
     lists_before_ready: bool = False
     loads_on_demand: bool = False
     names_weights_by_hash: bool = False
-    light_requests_at_once: int = 64
+    light_requests_at_once: int = 128
 
 
 @dataclass(frozen=True)

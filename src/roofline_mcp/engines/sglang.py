@@ -64,10 +64,10 @@ class Sglang(Server):
         return {} if streamed else {"return_token_ids": True}
 
     async def raw_output(self, exchange: Exchange) -> str | None:
-        return await self._detokenize(generated_ids(exchange, "response_token_ids"))
+        return await self._text_of(generated_ids(exchange, "response_token_ids"))
 
     async def _render(self, fields: Json) -> str | None:
-        return await self._detokenize(list_at(await self.http.ask("/v1/tokenize", fields), "tokens"))
+        return await self._text_of(list_at(await self.http.ask("/v1/tokenize", fields), "tokens"))
 
     async def split_thinking(self, parser: str, text: str) -> tuple[str, str]:
         split = await self._parse("/separate_reasoning", {"text": text, "reasoning_parser": parser}, "text")
@@ -93,11 +93,8 @@ class Sglang(Server):
         problem = f"{self.http.url}{path} gave no usable answer (HTTP {exchange.status}); a router may hide it."
         raise Unreachable(problem, "Give the engine's own address.")
 
-    async def _detokenize(self, ids: list[int]) -> str | None:
-        if not ids:
-            return None
-        request = {"model": self.facts.model, "tokens": ids, "skip_special_tokens": False}
-        return text_at(await self.http.ask("/v1/detokenize", request), "text")
+    async def _text_of(self, ids: list[int]) -> str | None:
+        return await self._detokenize("/v1/detokenize", ids, "text", skip_special_tokens=False)
 
 
 def _slots(info: Json) -> int | None:

@@ -31,12 +31,10 @@ class Vllm(Server):
         return {"return_token_ids": True}
 
     async def raw_output(self, exchange: Exchange) -> str | None:
-        return await self._detokenize(generated_ids(exchange, "token_ids"))
+        return await self._text_of(generated_ids(exchange, "token_ids"))
 
     async def _render(self, fields: Json) -> str | None:
-        return await self._detokenize(list_at(await self.http.ask("/tokenize", fields), "tokens"))
+        return await self._text_of(list_at(await self.http.ask("/tokenize", fields), "tokens"))
 
-    async def _detokenize(self, ids: list[int]) -> str | None:
-        if not ids:
-            return None
-        return text_at(await self.http.ask("/detokenize", {"model": self.facts.model, "tokens": ids}), "prompt")
+    async def _text_of(self, ids: list[int]) -> str | None:
+        return await self._detokenize("/detokenize", ids, "prompt")
