@@ -3,7 +3,7 @@ from functools import partial
 import anyio
 import pytest
 
-from roofline_mcp.concurrency import Memo, gather
+from roofline_mcp.concurrency import Memo, gather, with_extra
 from tests.wire.clock import run_in_no_time
 
 
@@ -57,3 +57,9 @@ def test_the_oldest_answers_make_room_and_one_that_cannot_fit_displaces_none():
 
     run_in_no_time(ask)
     assert [job.runs for job in jobs.values()] == [2, 1, 1, 2]
+
+
+@pytest.mark.parametrize(("extra_s", "waited_s"), [(0.5, 1), (2, 2), (60, 4)])
+def test_an_extra_holds_the_job_up_only_so_long(extra_s, waited_s):
+    job = partial(with_extra, Job("answer"), partial(anyio.sleep, extra_s), grace_s=3)
+    assert run_in_no_time(job) == ("answer", waited_s)

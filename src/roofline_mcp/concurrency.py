@@ -35,6 +35,22 @@ async def both(first: Callable[[], Awaitable[T]], second: Callable[[], Awaitable
     return results[0], results[1]
 
 
+async def with_extra(job: Callable[[], Awaitable[T]], extra: Callable[[], Awaitable[None]], grace_s: float) -> T:
+    """The job's result. The extra runs beside it, and is cancelled `grace_s` after the job has ended."""
+    patience = anyio.CancelScope()
+
+    async def main_job() -> T:
+        result = await job()
+        patience.deadline = anyio.current_time() + grace_s
+        return result
+
+    async def bounded_extra() -> None:
+        with patience:
+            await extra()
+
+    return (await both(main_job, bounded_extra))[0]
+
+
 class Memo(Generic[T]):
     """Answers by key. Those who ask at the same time share one job; if it fails or is cancelled, the next runs it.
 

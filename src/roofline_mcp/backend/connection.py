@@ -17,7 +17,7 @@ from roofline_mcp.errors import RooflineError, Unreachable
 from roofline_mcp.hashes import sha256_of
 from roofline_mcp.models.detect import detect, is_address
 from roofline_mcp.models.detection import Detection
-from roofline_mcp.models.live import detect_server, needs_prompts
+from roofline_mcp.models.live import detect_server, needs_prompts, start_detection
 from roofline_mcp.recording.recording import Stack
 from roofline_mcp.vocabulary import Engine
 
@@ -51,7 +51,7 @@ async def connected(
         Unreachable: the server is down, loading, wants a key, or is not a model server.
     """
     async with caller.connect(target.endpoint) as http:
-        server = await identify(http, model, wishes)
+        server = await identify(http, model, wishes, start_detection)
         if target.process and target.process.cwd:
             server = _with_absolute_model_source(server, target.process.cwd)
         # A server of no engine's class shows no prompts.
@@ -111,7 +111,7 @@ async def detect_model(
     if not is_address(model):
         return await detect(model, chat_template, engine)
     async with caller.connect(caller.policy.endpoint(model)) as http:
-        return await detect_server(await identify(http), chat_template)
+        return await detect_server(await identify(http, head_start=start_detection), chat_template)
 
 
 async def _detection_of(server: Server) -> Detection | None:

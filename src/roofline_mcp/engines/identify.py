@@ -2,27 +2,33 @@
 
 import importlib
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from roofline_mcp.catalog.engines import KnownEngine, engines_by_rank
 from roofline_mcp.catalog.location import read_resource
-from roofline_mcp.concurrency import both
+from roofline_mcp.concurrency import both, with_extra
 from roofline_mcp.engines.server import Server, ServerFacts
 from roofline_mcp.engines.status import raise_if_not_ready, why_no_model_list
 from roofline_mcp.json_values import Json, at, count_at, list_at, text_at
 from roofline_mcp.wire.client import Exchange, Http
 
+# Requests that need only the engine and the name of the model.
+HeadStart = Callable[[Server], Awaitable[None]]
+_HEAD_START_GRACE_S = 1
 _LONGEST_MODEL_NAME = 512
 _NOT_FOR_CHAT = re.compile(r"embed|rerank", re.IGNORECASE)
 
 
-async def identify(http: Http, model: str | None = None, wishes: Sequence[str | None] = ()) -> Server:
+async def identify(
+    http: Http, model: str | None = None, wishes: Sequence[str | None] = (), head_start: HeadStart | None = None
+) -> Server:
     """The server at this address, as its engine's class.
 
     `model` picks one of several served models. Without it, the first of `wishes` that the server lists does.
+    `head_start` runs while the server describes itself, and is cut short if it takes much longer.
 
     Raises:
         Unreachable: the server is down, loading, wants a key, or is not a model server.
@@ -49,7 +55,7 @@ async def identify(http: Http, model: str | None = None, wishes: Sequence[str | 
         context_tokens=count_at(base, "max_model_len") or count_at(base, "meta", "n_ctx"),
     )
     owner = text_at(entry, "owned_by")
-    described_as = partial(_described, Server(http, listed), entry or {}, model)
+    described_as = partial(_described, Server(http, listed), entry or {}, model, head_start)
     if engine := _engine_that_listed(listing, owner):
         return await described_as(engine)
 
@@ -66,13 +72,19 @@ async def identify(http: Http, model: str | None = None, wishes: Sequence[str | 
     return await described_as(engine) if engine else Server(http, replace(listed, proxy=proxy))
 
 
-async def _described(listed: Server, entry: Json, model: str | None, engine: KnownEngine) -> Server:
+async def _described(
+    listed: Server, entry: Json, model: str | None, head_start: HeadStart | None, engine: KnownEngine
+) -> Server:
     server = _adapter(engine)(listed.http, replace(listed.facts, engine=engine.name))
-    describe, route = partial(server.described, entry, model), engine.identity.version_route
-    if route is None:
-        return await describe()
-    server, release = await both(describe, partial(server.http.ask, route))
-    return server.with_facts(version=text_at(release, "version"))
+
+    async def describe() -> Server:
+        itself, route = partial(server.described, entry, model), engine.identity.version_route
+        if route is None:
+            return await itself()
+        described, release = await both(itself, partial(server.http.ask, route))
+        return described.with_facts(version=text_at(release, "version"))
+
+    return await (with_extra(describe, partial(head_start, server), _HEAD_START_GRACE_S) if head_start else describe())
 
 
 def _engine_that_listed(listing: Exchange, owner: str | None) -> KnownEngine | None:

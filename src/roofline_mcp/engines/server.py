@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -21,7 +21,7 @@ from roofline_mcp.wire.sse import looks_like_stream, read_stream
 # What of a chat request shapes its prompt.
 _PROMPT_FIELDS = ("model", "messages", "tools", "tool_choice", "chat_template_kwargs", "reasoning_effort")
 # A few of a long session's prompts, or all of our own.
-_REMEMBERED_BYTES = 8_000_000
+REMEMBERED_BYTES = 8_000_000
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,7 @@ class _Visit:
     """What the copies of one `Server` share for as long as its connection lasts."""
 
     def __init__(self) -> None:
-        # Prompts by their requests, and any text by its tokens.
-        self.texts: Memo[str | None] = Memo(_REMEMBERED_BYTES, sys.getsizeof)
+        self.prompts: Memo[str | None] = Memo(REMEMBERED_BYTES, sys.getsizeof)
         self.light_requests: anyio.Semaphore | None = None
 
 
@@ -107,7 +106,7 @@ class Server:
             async with self._light_request():
                 return await self._render(fields)
 
-        return await self._once(fields, ask)
+        return await self._visit.prompts.get(sha256_of(json.dumps(fields)), ask, self._is_its_answer)
 
     async def rendered_prompts(self, requests: Sequence[Json]) -> list[str | None] | None:
         """Side by side, with None for each that it refuses. None for all if it may only have been too busy for one."""
@@ -118,20 +117,8 @@ class Server:
         """Ask for the prompt of a request with these fields."""
         return None
 
-    async def _once(self, question: object, ask: Callable[[], Awaitable[str | None]]) -> str | None:
-        return await self._visit.texts.get(sha256_of(json.dumps(question)), ask, self._is_its_answer)
-
-    async def _detokenize(self, route: str, ids: list[int], answer_field: str, **options: Any) -> str | None:
-        """Many requests come to the same tokens, as with a switch that the template lacks."""
-
-        async def ask() -> str | None:
-            request = {"model": self.facts.model, "tokens": ids, **options}
-            return text_at(await self.http.ask(route, request), answer_field)
-
-        return await self._once(ids, ask) if ids else None
-
-    def _is_its_answer(self, text: str | None) -> bool:
-        return text is not None or not self.http.gave_up
+    def _is_its_answer(self, answer: object) -> bool:
+        return bool(answer) or not self.http.gave_up
 
     def _light_request(self) -> anyio.Semaphore:
         """To hold during a request that does not run the model, of which we may have dozens."""

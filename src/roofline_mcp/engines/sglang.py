@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any, Self
 
 from roofline_mcp.concurrency import Memo, both
-from roofline_mcp.engines.server import Server, generated_ids
+from roofline_mcp.engines.server import generated_ids
 from roofline_mcp.engines.status import raise_if_not_ready
+from roofline_mcp.engines.tokenizing import Tokenizing
 from roofline_mcp.errors import BadInput, Unreachable
 from roofline_mcp.json_values import Json, as_dict, as_dicts, as_text, count_at, list_at, text_at
 from roofline_mcp.redaction import names_a_secret
@@ -21,8 +22,9 @@ _PARSER_CANNOT_RUN = (400, 422, 500)
 
 
 @dataclass(frozen=True)
-class Sglang(Server):
+class Sglang(Tokenizing):
     lends_parsers = True
+    _tokenize_route = "/v1/tokenize"
     # What its parsers made of a proof's samples.
     _parsed: Memo[Exchange] = field(default_factory=Memo, kw_only=True, repr=False, compare=False)
 
@@ -66,9 +68,6 @@ class Sglang(Server):
     async def raw_output(self, exchange: Exchange) -> str | None:
         return await self._text_of(generated_ids(exchange, "response_token_ids"))
 
-    async def _render(self, fields: Json) -> str | None:
-        return await self._text_of(list_at(await self.http.ask("/v1/tokenize", fields), "tokens"))
-
     async def split_thinking(self, parser: str, text: str) -> tuple[str, str]:
         split = await self._parse("/separate_reasoning", {"text": text, "reasoning_parser": parser}, "text")
         return as_text(split.get("reasoning_text")), as_text(split["text"])
@@ -93,8 +92,8 @@ class Sglang(Server):
         problem = f"{self.http.url}{path} gave no usable answer (HTTP {exchange.status}); a router may hide it."
         raise Unreachable(problem, "Give the engine's own address.")
 
-    async def _text_of(self, ids: list[int]) -> str | None:
-        return await self._detokenize("/v1/detokenize", ids, "text", skip_special_tokens=False)
+    async def _detokenize(self, request: Json) -> str | None:
+        return text_at(await self.http.ask("/v1/detokenize", request | {"skip_special_tokens": False}), "text")
 
 
 def _slots(info: Json) -> int | None:

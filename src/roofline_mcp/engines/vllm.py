@@ -5,8 +5,9 @@ from functools import partial
 from typing import Any, Self
 
 from roofline_mcp.concurrency import both
-from roofline_mcp.engines.server import Server, generated_ids
-from roofline_mcp.json_values import Json, list_at, text_at
+from roofline_mcp.engines.server import generated_ids
+from roofline_mcp.engines.tokenizing import Tokenizing
+from roofline_mcp.json_values import Json, text_at
 from roofline_mcp.wire.client import Exchange
 
 # Registered only when --tool-call-parser is given. Older releases never have it, so its absence says nothing.
@@ -14,7 +15,9 @@ _PARSER_METRIC = b"vllm:tool_call_parser_invocations_total"
 _CACHE_TYPE = re.compile(rb'^vllm:cache_config_info\{(?:[^\n]{0,4000},)?cache_dtype="(\w{1,40})"', re.MULTILINE)
 
 
-class Vllm(Server):
+class Vllm(Tokenizing):
+    _tokenize_route = "/tokenize"
+
     async def described(self, entry: Json, wanted_model: str | None) -> Self:
         # The second is served only with --enable-tokenizer-info-endpoint. It shows a --chat-template too.
         metrics, tokenizer = await both(
@@ -33,8 +36,5 @@ class Vllm(Server):
     async def raw_output(self, exchange: Exchange) -> str | None:
         return await self._text_of(generated_ids(exchange, "token_ids"))
 
-    async def _render(self, fields: Json) -> str | None:
-        return await self._text_of(list_at(await self.http.ask("/tokenize", fields), "tokens"))
-
-    async def _text_of(self, ids: list[int]) -> str | None:
-        return await self._detokenize("/detokenize", ids, "prompt")
+    async def _detokenize(self, request: Json) -> str | None:
+        return text_at(await self.http.ask("/detokenize", request), "prompt")

@@ -68,7 +68,9 @@ async def prepare_proof(caller: Caller, detection: Detection, stack: Stack, targ
     find = functools.partial(find_release, caller, stack.engine, stack.engine_version, target, stack.command)
     release = await anyio.to_thread.run_sync(find)
     fix = recommend(detection, release.registry)
-    if fix.no_chat:
+    in_use = {"tool": server.facts.tool_parser, "reasoning": server.facts.reasoning_parser}
+    # An engine that names the right parsers is failing for some other reason, and that calls for no proof.
+    if fix.no_chat or all(in_use[kind] in names for kind, names in _wanted(detection, fix).items()):
         return
     if release.installation is None:
         await _prove(detection, fix, release, server)

@@ -17,8 +17,8 @@ from roofline_mcp.models.detect import assess
 from roofline_mcp.models.detection import Detection, Metadata
 from roofline_mcp.models.judge import judge
 from roofline_mcp.models.prompt_hash import prompt_hash
-from roofline_mcp.models.sandbox import TemplateUnusable
-from roofline_mcp.models.study import study_rendering, with_server
+from roofline_mcp.models.sandbox import Render, TemplateUnusable
+from roofline_mcp.models.study import Study, study_rendering, tokenize_ahead, with_server
 
 _SAME_AS_THE_MODELS_OWN = "The server's prompts show tools, calls and results in the same way."
 # A relative path with one slash has the form of an id.
@@ -44,6 +44,11 @@ async def detect_server(server: Server, chat_template: str | None = None) -> Det
     return replace(own, opens_thinking=in_use.opens_thinking, evidence=evidence, prompt_hash=in_use.prompt_hash)
 
 
+async def start_detection(server: Server) -> None:
+    """The head start that `identify` can give to `detect_server`."""
+    await tokenize_ahead(server, _study_and_hash)
+
+
 def needs_prompts(server: Server, without_them: Detection | None) -> bool:
     """Whether its prompts could add to a detection that was made without them."""
     return not (server.facts.chat_template and without_them and not without_them.template_error)
@@ -59,13 +64,17 @@ async def _in_use(server: Server, found: Metadata) -> Detection | None:
         if not by_its_text.template_error:
             return by_its_text
     try:
-        study, hashed = await with_server(server, lambda render: (study_rendering(render), prompt_hash(render)))
+        study, hashed = await with_server(server, _study_and_hash)
     except TemplateUnusable:
         return by_its_text
     # A refusal of tools may come from a missing flag or a proxy, and so says nothing of the template.
     if study.calls.tools_error:
         return by_its_text
     return replace(judge(replace(found, template=None), study), prompt_hash=hashed)
+
+
+def _study_and_hash(render: Render) -> tuple[Study, str]:
+    return study_rendering(render), prompt_hash(render)
 
 
 def _behaviour(detection: Detection) -> tuple[object, ...]:

@@ -9,7 +9,9 @@ from typing import Any, TypeVar
 
 import anyio
 
+from roofline_mcp.concurrency import gather
 from roofline_mcp.engines.server import Server
+from roofline_mcp.engines.tokenizing import Tokenizing
 from roofline_mcp.json_values import Json
 from roofline_mcp.models.call_study import CallStudy, study_calls
 from roofline_mcp.models.conversation import QUESTION
@@ -41,35 +43,50 @@ async def with_server(server: Server, work: Callable[[Render], _Result]) -> _Res
     Raises:
         TemplateUnusable: `work` raised it, or the server was too busy or too slow to show its prompts.
     """
-    prompts: dict[str, str | None] = {}
-    missing: dict[str, Json] = {}
-
-    def render(guess: Callable[[Json], str], variables: Mapping[str, Any]) -> str:
-        request = _chat_request(variables, server.facts.model)
-        key = json.dumps(request)
-        if request and key not in prompts:
-            missing[key] = request
-            return guess(request)
-        if not (prompt := prompts.get(key)):
-            raise RenderError("the server gave no prompt for it")
-        return prompt
-
-    def rehearse() -> None:
-        for guess in (_showing_everything, _showing_the_question):
-            with contextlib.suppress(TemplateUnusable):
-                work(partial(render, guess))
-            if not missing:
-                return
-
-    while True:
-        await anyio.to_thread.run_sync(rehearse)
-        if not missing:
-            return await anyio.to_thread.run_sync(work, partial(render, _showing_everything))
+    rehearsal = _Rehearsal(work, server.facts.model)
+    while missing := await anyio.to_thread.run_sync(rehearsal.missing_requests):
         fetched = await server.rendered_prompts(list(missing.values()))
         if fetched is None:
             raise TemplateUnusable("the server was too busy to show its prompts")
-        prompts.update(zip(missing, fetched, strict=True))
-        missing.clear()
+        rehearsal.prompts.update(zip(missing, fetched, strict=True))
+    return await anyio.to_thread.run_sync(work, rehearsal.render)
+
+
+async def tokenize_ahead(server: Server, work: Callable[[Render], object]) -> None:
+    """Spare `with_server` its first round trip, where a prompt takes two."""
+    if isinstance(server, Tokenizing):
+        requests = _Rehearsal(work, server.facts.model).missing_requests().values()
+        await gather(partial(server.tokenize_ahead, request) for request in requests)
+
+
+class _Rehearsal:
+    def __init__(self, work: Callable[[Render], object], model: str | None) -> None:
+        self._work, self._model = work, model
+        # By the request's JSON. None for one that the server refuses.
+        self.prompts: dict[str, str | None] = {}
+
+    def render(self, variables: Mapping[str, Any]) -> str:
+        if prompt := self.prompts.get(json.dumps(_chat_request(variables, self._model))):
+            return prompt
+        raise RenderError("the server gave no prompt for it")
+
+    def missing_requests(self) -> dict[str, Json]:
+        """Those that the work asks for next, and those that it will probably ask for after them."""
+        missing: dict[str, Json] = {}
+
+        def render(guess: Callable[[Json], str], variables: Mapping[str, Any]) -> str:
+            request = _chat_request(variables, self._model)
+            if request is None or (key := json.dumps(request)) in self.prompts:
+                return self.render(variables)
+            missing[key] = request
+            return guess(request)
+
+        for guess in (_showing_everything, _showing_the_question):
+            with contextlib.suppress(TemplateUnusable):
+                self._work(partial(render, guess))
+            if not missing:
+                break
+        return missing
 
 
 def _showing_everything(request: Json) -> str:
