@@ -1,7 +1,6 @@
 """`smoke` and `doctor` in a build: their options, their report files, and their end on a signal."""
 
 import contextlib
-import gc
 import json
 import os
 import re
@@ -20,7 +19,7 @@ from roofline_mcp.cli.terminal import plain_lines
 from roofline_mcp.errors import Unreachable
 from roofline_mcp.operations import diagnose_backend
 from roofline_mcp.text import strip_colours
-from tests.cli.test_app import run
+from tests.cli.test_app import in_an_empty_folder, run  # noqa: F401 (a fixture)
 from tests.support.gateway import STALL, Twist, spell
 from tests.support.harness import gateway
 from tests.support.stand_in import serving, stand_in
@@ -30,13 +29,6 @@ from tests.support.twists import on_message
 from tests.wire.clock import run_in_no_time
 
 KEY = "an-operators-own-words"
-
-
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    (tmp_path / "project").mkdir()
-    monkeypatch.chdir(tmp_path / "project")
-    monkeypatch.setattr(gc, "freeze", lambda: None)
 
 
 def read(name):

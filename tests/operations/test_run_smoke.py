@@ -145,14 +145,15 @@ def starting(status, times, route=None):
     return SimpleNamespace(answer=answer, refused=refused)
 
 
-async def test_a_loading_server_is_waited_for_with_progress(caller):
+@pytest.mark.parametrize(("status", "route"), [(503, None), (502, "/v1/chat/completions")])
+async def test_a_loading_server_is_waited_for_with_progress(caller, status, route):
     said = []
 
     async def progress(done, total, message):
         said.append(message)
 
     waiting = replace(caller, smoke=SmokeSettings(wait_ready_s=600), progress=progress)
-    assert (await smoke_result(waiting, starting(503, 2))).verdict == "pass"
+    assert (await smoke_result(waiting, starting(status, 2, route))).verdict == "pass"
     assert any(message.startswith("Waiting for http://127.0.0.1:1, ") for message in said)
 
 
@@ -162,8 +163,21 @@ async def test_a_wrong_key_is_not_waited_for(caller):
     assert (result.verdict, "wants an API key" in result.summary, len(locked.refused)) == ("unreachable", True, 2)
 
 
-async def test_a_wait_that_runs_out_is_told_and_does_not_count_against_the_timeout(caller):
+@pytest.mark.parametrize("route", [None, "/v1/chat/completions"])
+async def test_a_wait_that_runs_out_is_told_and_does_not_count_against_the_timeout(caller, route):
     waiting = replace(caller, smoke=SmokeSettings(wait_ready_s=1.5, timeout_s=1))
-    result = await smoke_result(waiting, starting(503, 1000))
+    result = await smoke_result(waiting, starting(503, 1000, route))
     assert (result.verdict, result.exit_code()) == ("unreachable", 2)
     assert result.summary.endswith("It did not get ready within 1.5 s.")
+
+
+async def test_a_run_that_is_stopped_tells_of_its_doubts(caller):
+    def stop_at_the_third(request):
+        if len(server.asked) == 3:
+            caller.stop.ask()
+
+    server = gateway(replace(FAULTS["call as text"].twist, request=stop_at_the_third), shows="usage")
+    one_by_one = replace(caller, smoke=SmokeSettings(concurrency=1))
+    result = await smoke_result(one_by_one, server, only="one_call,long_string")
+    assert (result.verdict, result.unfinished) == ("inconclusive", "cancelled")
+    assert result.next_step.startswith("More replies may show the warnings of one_call to be faults.")

@@ -23,15 +23,20 @@ def next_step(report: Report) -> str:
 def _to_finish(report: Report, end: EarlyEnd) -> str:
     if end.reason == "server_lost":
         return "Read the engine's log for why it stopped, and start it again. Then {call:run_smoke}."
+    warned = _warned(report)
+    doubt = f"More replies may show the warnings of {warned} to be faults. " if warned else ""
     if waited := next((finding for finding in report.findings if finding.cause == "timed_out"), None):
-        return f"Change no parser or template for this. {waited.fix}"
-    return "{Call:run_smoke} again for the checks that were not judged; {option:only} picks some of them."
+        return (doubt or "Change no parser or template for this. ") + waited.fix
+    return doubt + "{Call:run_smoke} again for the checks that were not judged; {option:only} picks some of them."
+
+
+def _warned(report: Report) -> str:
+    return listed([check.name for check in report.checks if check.status == "warn"])
 
 
 def _after_a_pass(report: Report) -> str:
-    warned = [check.name for check in report.checks if check.status == "warn"]
-    if warned:
-        first = f"Read the warnings of {listed(warned)}; {{call:run_smoke}} with {{option:repeat}} shows how often."
+    if warned := _warned(report):
+        first = f"Read the warnings of {warned}; {{call:run_smoke}} with {{option:repeat}} shows how often."
     else:
         first = "" if report.client else "Nothing needs changing."
     if report.client:

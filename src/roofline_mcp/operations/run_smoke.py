@@ -4,7 +4,7 @@ import contextlib
 import json
 import math
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
@@ -20,7 +20,7 @@ from roofline_mcp.backend.target import Target, resolve_target
 from roofline_mcp.checks.judge import judge
 from roofline_mcp.diagnosis.diagnose import Diagnosis, diagnose
 from roofline_mcp.diagnosis.since_baseline import with_changes
-from roofline_mcp.errors import BadInput, Loading, StoreError, Unreachable
+from roofline_mcp.errors import BadInput, StoreError, Unreachable
 from roofline_mcp.fix.findings import findings_of
 from roofline_mcp.fix.smoke_words import next_step
 from roofline_mcp.log import logger
@@ -41,7 +41,6 @@ EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 2, "unreachable": 2}
 # A run that takes longer has its speed in the result.
 _SLOW_RUN_S = 30
 _LARGEST_RESULT = 7600
-_RETRY_LOADING_S = 2
 
 
 class Arguments(ToolArguments):
@@ -137,6 +136,7 @@ class SmokeTest:
             options, sends_full_size=caller.sends_full_size, concurrency=caller.smoke.concurrency, door=caller.door
         )
         self._smoked: Smoked | None = None
+        self._has_waited_in_vain = False
         self.progress = caller.progress
 
     async def run(
@@ -151,20 +151,22 @@ class SmokeTest:
         Raises:
             BadInput: the server has no model, or there is no such check.
         """
-        ready_by = anyio.current_time() + self._caller.smoke.wait_ready_s
         try:
-            async with kept_alive(self._caller.progress, f"Connecting to {target.endpoint.url}…") as self.progress:
+            async with kept_alive(self._caller.progress, _connecting_to(target)) as self.progress:
                 with self._caller.stop.scope() as scope:
-                    async with contextlib.AsyncExitStack() as opened:
-                        while not self._smoked:
-                            front = await self._try(scope, opened, target, model, engine, ready_by)
-                        scope.deadline = self._options.deadline
-                        if afterwards and front:
-                            await afterwards(self._smoked, front)
+                    if self._caller.smoke.wait_ready_s:
+                        target, engine = await self._once_ready(target, model, engine)
+                    deadline = scope.deadline = anyio.current_time() + self._caller.smoke.timeout_s
+                    self._options = replace(self._options, deadline=deadline)
+                    async with self._connected(target, model, engine) as (front, behind):
+                        # The probes keep the deadline themselves, so as to say how far they got.
+                        scope.deadline = math.inf
+                        smoked = await self.run_on(front, behind)
+                        scope.deadline = deadline
+                        if afterwards:
+                            await afterwards(smoked, front)
         except Unreachable as error:
-            was_waited_for = self._caller.smoke.wait_ready_s and anyio.current_time() >= ready_by
-            waited = f" It did not get ready within {self._caller.smoke.wait_ready_s:g} s." if was_waited_for else ""
-            return self._smoked or self._unreachable(target, error, waited)
+            return self._smoked or self._unreachable(target, error)
         except anyio.get_cancelled_exc_class():
             if self._smoked and self._smoked.result.report_id:
                 logger().info("the call was cancelled; its report is kept", report_id=self._smoked.result.report_id)
@@ -182,45 +184,32 @@ class SmokeTest:
             raise
         return await self._conclude(recording, engine)
 
-    async def _try(
-        self,
-        scope: anyio.CancelScope,
-        opened: contextlib.AsyncExitStack,
-        target: Target,
-        model: str | None,
-        engine: Target | None,
-        ready_by: float,
-    ) -> Connection | None:
-        """None if the server turns out to be loading, and may still be waited for."""
-        caller = replace(self._caller, progress=self.progress)
-        scope.deadline = math.inf
-        if caller.smoke.wait_ready_s:
-            from roofline_mcp.restart.waiting import once_ready
+    async def _once_ready(
+        self, target: Target, model: str | None, engine: Target | None
+    ) -> tuple[Target, Target | None]:
+        from roofline_mcp.restart.waiting import Wait
 
-            engine = engine and await once_ready(caller, engine, ready_by)
-            target = await once_ready(caller, target, ready_by)
-            await self.progress(0, None, f"Connecting to {target.endpoint.url}…")
-        scope.deadline = anyio.current_time() + caller.smoke.timeout_s
-        self._options = replace(self._options, deadline=scope.deadline)
-        # The run studies the server's prompts beside its probes.
-        connect = partial(connected, caller, studies_prompts=False)
+        wait = Wait(replace(self._caller, progress=self.progress), self._caller.smoke.wait_ready_s)
         try:
-            front = await opened.enter_async_context(connect(target, model))
+            engine = engine and await wait.until_up(engine)
+            target = await wait.until_up(target)
+            await wait.until_serving(target, model)
+        finally:
+            self._has_waited_in_vain = wait.is_over
+        await self.progress(0, None, _connecting_to(target))
+        return target, engine
+
+    @contextlib.asynccontextmanager
+    async def _connected(
+        self, target: Target, model: str | None, engine: Target | None
+    ) -> AsyncIterator[tuple[Connection, Connection | None]]:
+        # The run studies the server's prompts beside its probes.
+        connect = partial(connected, self._caller, studies_prompts=False)
+        async with connect(target, model) as front:
             # A proxy often serves the model under a name of its own, which the engine would refuse.
             wishes = [front.server.facts.model]
-            behind = await opened.enter_async_context(connect(engine, wishes=wishes)) if engine else None
-            # The run keeps the deadline itself, so as to say how far it got.
-            scope.deadline = math.inf
-            await self.run_on(front, behind)
-        except Loading:
-            # A gateway lists its models while the engine behind it still loads.
-            if anyio.current_time() >= ready_by:
-                raise
-            scope.deadline = math.inf
-            await opened.aclose()
-            await anyio.sleep(_RETRY_LOADING_S)
-            return None
-        return front
+            async with connect(engine, wishes=wishes) if engine else contextlib.nullcontext() as behind:
+                yield front, behind
 
     async def _conclude(self, recording: Recording, engine: Target) -> Smoked:
         with anyio.CancelScope(shield=True):
@@ -240,7 +229,9 @@ class SmokeTest:
             smoked.result.next_step += f" No report was kept: {error}"
         return smoked
 
-    def _unreachable(self, target: Target, error: Unreachable, waited: str) -> Smoked:
+    def _unreachable(self, target: Target, error: Unreachable) -> Smoked:
+        seconds = self._caller.smoke.wait_ready_s
+        waited = f" It did not get ready within {seconds:g} s." if self._has_waited_in_vain else ""
         judgement = Judgement("unreachable", [Observation(Symptom.UNREACHABLE, error.problem)])
         # The error knows whether the server is down, loading or locked; the cause's own fix does not.
         return self._without_probes(target, judgement, error.problem + waited, error.next_step)
@@ -289,6 +280,10 @@ class SmokeTest:
         if self._caller.on_report:
             self._caller.on_report(report)
         return Smoked(result, report, judgement, diagnosis)
+
+
+def _connecting_to(target: Target) -> str:
+    return f"Connecting to {target.endpoint.url}…"
 
 
 def _with_changes_that_fit(smoked: Smoked) -> Result:

@@ -7,18 +7,67 @@ import anyio.to_thread
 
 from roofline_mcp.backend.caller import Caller
 from roofline_mcp.backend.target import Target
+from roofline_mcp.engines.identify import identify
 from roofline_mcp.engines.processes import engine_at
+from roofline_mcp.errors import Loading, NotAnApi, Unauthorized, Unreachable
 from roofline_mcp.restart.readiness import pause, probe
 from roofline_mcp.text import duration
+from roofline_mcp.wire.reply import ROUTES
+
+_SHORTEST_PAUSE_S = 0.25
+_NO_ENGINE_YET = (502, 503, 504)
 
 
-async def once_ready(caller: Caller, target: Target, until: float) -> Target:
-    """The target, once it is neither down nor loading, or at `until` on anyio's clock. A wrong key ends the wait."""
-    began = anyio.current_time()
-    with anyio.CancelScope(deadline=until):
-        while await probe(caller.connect(target.endpoint)) == "not_ready":
-            now = anyio.current_time()
-            await caller.progress(0, None, f"Waiting for {target.endpoint.url}, {duration(until - now)} left")
-            await anyio.sleep(max(pause(now - began), 0.25))
-    # Its process may be new, or may not have been there before.
-    return replace(target, process=await anyio.to_thread.run_sync(engine_at, target.endpoint.url))
+class Wait:
+    """One span of time, for a server and any engine behind it. A wrong key ends it."""
+
+    def __init__(self, caller: Caller, seconds: float) -> None:
+        self._caller, self._began = caller, anyio.current_time()
+        self._until = self._began + seconds
+
+    @property
+    def is_over(self) -> bool:
+        return anyio.current_time() >= self._until
+
+    async def until_up(self, target: Target) -> Target:
+        """The target, once it is neither down nor loading, or when the time is over."""
+        with anyio.CancelScope(deadline=self._until):
+            while await probe(self._caller.connect(target.endpoint)) == "not_ready":
+                await self._pause(target)
+        # Its process may be new, or may not have been there before.
+        return replace(target, process=await anyio.to_thread.run_sync(engine_at, target.endpoint.url))
+
+    async def until_serving(self, target: Target, model: str | None) -> None:
+        """A gateway is up, and may list its models, while the engine behind it still loads.
+
+        Raises:
+            Unreachable: that lasts until the time is over, or it wants a key, or is not a model server.
+        """
+        obstacle = None
+        with anyio.CancelScope(deadline=self._until):
+            while obstacle := await self._obstacle(target, model):
+                await self._pause(target)
+        if obstacle:
+            raise obstacle
+
+    async def _obstacle(self, target: Target, model: str | None) -> Unreachable | None:
+        url, advice = target.endpoint.url, "Wait until the engine's log says that it is up, then try again."
+        try:
+            async with self._caller.connect(target.endpoint) as http:
+                served = (await identify(http, model)).facts.model
+                if served is None:
+                    return Loading(f"{url} lists no model.", advice)
+                request = {"model": served, "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
+                status = (await http.exchange("POST", ROUTES["chat"], request, patience_s=0)).status
+        except (Unauthorized, NotAnApi):
+            raise
+        except Unreachable as error:
+            return error
+        return (
+            Loading(f"{url} serves no chat request yet (HTTP {status}).", advice) if status in _NO_ENGINE_YET else None
+        )
+
+    async def _pause(self, target: Target) -> None:
+        now = anyio.current_time()
+        await self._caller.progress(0, None, f"Waiting for {target.endpoint.url}, {duration(self._until - now)} left")
+        await anyio.sleep(max(pause(now - self._began), _SHORTEST_PAUSE_S))
