@@ -70,8 +70,15 @@ class Memo(Generic[T]):
             if key in self._answers:
                 return self._answers[key]
             answer = await job()
-            if is_final(answer) and self._size_of(answer) <= self._room:
-                self._answers[key] = answer
-                while sum(map(self._size_of, self._answers.values())) > self._room:
-                    del self._answers[next(iter(self._answers))]
+            if is_final(answer):
+                self.keep(key, answer)
             return answer
+
+    def keep(self, key: Hashable, answer: T) -> None:
+        if self._size_of(answer) <= self._room:
+            self._answers[key] = answer
+            while sum(map(self._size_of, self._answers.values())) > self._room:
+                del self._answers[next(iter(self._answers))]
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._answers

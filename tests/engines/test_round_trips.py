@@ -115,3 +115,20 @@ def test_a_refusal_is_an_answer_and_being_busy_is_none(status, prompts, asked_ag
 
     assert count_trips(ask)[0] == [prompts, prompts]
     assert (asked.count("Hello"), asked.count("Odd")) == (1, 1 + asked_again)
+
+
+@pytest.mark.parametrize(("takes_many", "requests"), [(True, 1), (False, 4)])
+def test_sglang_turns_many_prompts_into_text_at_once_if_it_can(takes_many, requests):
+    class Choosy(Far):
+        async def handle_async_request(self, request):
+            reply = await super().handle_async_request(request)
+            return reply if takes_many or b"[[" not in request.content else httpx.Response(400)
+
+    far, words = Choosy(far_engine("sglang")), ["One", "Two", "Three", "One"]
+
+    async def ask():
+        server = await identify(Http(Endpoint("http://127.0.0.1:1"), far))
+        return await server.rendered_prompts([question(word) for word in words])
+
+    assert count_trips(ask)[0] == [f"<|turn|>user\n{word}<|end|>\n<|turn|>assistant\n" for word in words]
+    assert [path for _, path, _ in far.sent].count("/v1/detokenize") == requests

@@ -116,12 +116,16 @@ class Sglang(Engine):
             "/server_info": lambda _: {"version": "1.0.1", "launch_command": f"--model-path /models/served{flags}"},
             "/model_info": lambda _: parsers,
             "/v1/tokenize": self.tokens,
-            "/v1/detokenize": lambda request: {"text": self.tokenizer.decode(request["tokens"])},
+            "/v1/detokenize": self.detokenize,
             "/parse_function_call": self.parse,
         }
 
     def raw_output(self, turn, request):
         return {"response_token_ids": turn.token_ids} if request.get("return_token_ids") else {}
+
+    def detokenize(self, request):
+        tokens, decode = request["tokens"], self.tokenizer.decode
+        return {"text": list(map(decode, tokens)) if isinstance(tokens[0], list) else decode(tokens)}
 
     def parse(self, request):
         parser = {"qwen": "hermes"}.get(request["tool_call_parser"], request["tool_call_parser"])

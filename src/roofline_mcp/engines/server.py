@@ -1,6 +1,5 @@
 """What every running model server can be asked, and the answers of one that we do not recognise."""
 
-import json
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +10,7 @@ import anyio
 
 from roofline_mcp.catalog.engines import Identity, known_engine
 from roofline_mcp.concurrency import Memo, gather
-from roofline_mcp.hashes import sha256_of
+from roofline_mcp.hashes import key_of
 from roofline_mcp.json_values import Json, at, list_at, text_at
 from roofline_mcp.vocabulary import Engine
 from roofline_mcp.wire.client import Exchange, Http
@@ -106,7 +105,7 @@ class Server:
             async with self._light_request():
                 return await self._render(fields)
 
-        return await self._visit.prompts.get(sha256_of(json.dumps(fields)), ask, self._is_its_answer)
+        return await self._visit.prompts.get(key_of(fields), ask, self._is_its_answer)
 
     async def rendered_prompts(self, requests: Sequence[Json]) -> list[str | None] | None:
         """Side by side, with None for each that it refuses. None for all if it may only have been too busy for one."""

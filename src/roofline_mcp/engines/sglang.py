@@ -1,16 +1,16 @@
 """SGLang, which names its own parsers and launch command."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
 
-from roofline_mcp.concurrency import Memo, both
+from roofline_mcp.concurrency import Memo, both, gather
 from roofline_mcp.engines.server import generated_ids
 from roofline_mcp.engines.status import raise_if_not_ready
 from roofline_mcp.engines.tokenizing import Tokenizing
 from roofline_mcp.errors import BadInput, Unreachable
+from roofline_mcp.hashes import key_of
 from roofline_mcp.json_values import Json, as_dict, as_dicts, as_text, count_at, list_at, text_at
 from roofline_mcp.redaction import names_a_secret
 from roofline_mcp.text import redact, remember_secret
@@ -68,6 +68,17 @@ class Sglang(Tokenizing):
     async def raw_output(self, exchange: Exchange) -> str | None:
         return await self._text_of(generated_ids(exchange, "response_token_ids"))
 
+    async def rendered_prompts(self, requests: Sequence[Json]) -> list[str | None] | None:
+        """It turns many lists of tokens into text in one request. Failing that, they are asked for one by one."""
+        tokenized = await gather(partial(self.tokenize_ahead, request) for request in requests)
+        wanted = {key: ids for ids in tokenized if ids and (key := key_of(ids)) not in self._texts}
+        if len(wanted) > 1:
+            texts = list_at(await self._ask_for_text({"model": self.facts.model, "tokens": [*wanted.values()]}), "text")
+            if len(texts) == len(wanted) and all(isinstance(text, str) for text in texts):
+                for key, text in zip(wanted, texts, strict=True):
+                    self._texts.keep(key, text)
+        return await super().rendered_prompts(requests)
+
     async def split_thinking(self, parser: str, text: str) -> tuple[str, str]:
         split = await self._parse("/separate_reasoning", {"text": text, "reasoning_parser": parser}, "text")
         return as_text(split.get("reasoning_text")), as_text(split["text"])
@@ -83,7 +94,7 @@ class Sglang(Tokenizing):
             async with self._light_request():
                 return await self.http.exchange("POST", path, request)
 
-        exchange = await self._parsed.get((path, json.dumps(request)), ask, _is_the_parsers_answer)
+        exchange = await self._parsed.get(key_of([path, request]), ask, _is_the_parsers_answer)
         answer = as_dict(exchange.json())
         if exchange.ok and promised_field in answer:
             return answer
@@ -93,7 +104,10 @@ class Sglang(Tokenizing):
         raise Unreachable(problem, "Give the engine's own address.")
 
     async def _detokenize(self, request: Json) -> str | None:
-        return text_at(await self.http.ask("/v1/detokenize", request | {"skip_special_tokens": False}), "text")
+        return text_at(await self._ask_for_text(request), "text")
+
+    async def _ask_for_text(self, request: Json) -> Json:
+        return await self.http.ask("/v1/detokenize", request | {"skip_special_tokens": False})
 
 
 def _slots(info: Json) -> int | None:
