@@ -2,10 +2,15 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 
 import anyio
 import httpx
 
+from roofline_mcp.backend.connection import connected
+from roofline_mcp.backend.target import resolve_target
+from roofline_mcp.sources.smoke.runner import SmokeOptions, SmokeRun
+from roofline_mcp.wire.client import Http
 from tests.support.harness import smoke_result
 from tests.support.transports import InMemory, pieces_of
 from tests.wire.clock import run_in_no_time
@@ -17,6 +22,19 @@ _LATENCY_S = 0.01
 def timed(caller, transport, **options):
     """A smoke test's result, and the seconds that it would have taken."""
     return run_in_no_time(lambda: smoke_result(caller, None, transport=transport, **options))
+
+
+def recorded(caller, transport, *, cancel_after_s=None, **options):
+    caller = replace(caller, connect=partial(Http, transport=transport))
+
+    async def record():
+        async with connected(caller, resolve_target(caller, "http://127.0.0.1:1")) as connection:
+            run = SmokeRun(connection, SmokeOptions(**options), caller.progress)
+            with anyio.move_on_after(cancel_after_s):
+                return await run.record()
+            return run.so_far()
+
+    return run_in_no_time(record)
 
 
 def with_progress(caller):

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from roofline_mcp.checks.probe_run import REPLICAS_CHECK, judge_probes
+from roofline_mcp.checks.probe_run import judge_probes
 from roofline_mcp.checks.traffic import judge_traffic
 from roofline_mcp.observations import Observation, Symptom
 from roofline_mcp.recording.compare import compare
-from roofline_mcp.recording.judgement import Check, Judgement
+from roofline_mcp.recording.judgement import REPLICAS_CHECK, Check, Judgement
 from roofline_mcp.recording.recording import Recording
 from roofline_mcp.vocabulary import CheckStatus
 

@@ -12,13 +12,12 @@ from roofline_mcp.checks.results import ProbeResult, probe_results
 from roofline_mcp.checks.unanswered import evidence_of, unanswered_turns, why_unfinished
 from roofline_mcp.checks.written import written_in
 from roofline_mcp.observations import Facts, Observation, Symptom
-from roofline_mcp.recording.judgement import Check, FailureRate, Judgement
+from roofline_mcp.recording.judgement import REPLICAS_CHECK, Check, FailureRate, Judgement
 from roofline_mcp.recording.recording import EarlyEnd, Recording
 from roofline_mcp.vocabulary import Verdict
 
 # These happen before the model runs, so no stream parser is to blame even if only streams show them.
 _OF_THE_REQUEST = (Symptom.TOOLS_NOT_IN_PROMPT, Symptom.RESULT_NOT_IN_PROMPT, Symptom.PROMPT_TRUNCATED)
-REPLICAS_CHECK = "replicas"
 
 
 def judge_probes(recording: Recording) -> Judgement:

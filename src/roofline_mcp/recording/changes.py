@@ -6,10 +6,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from roofline_mcp.recording.compare import Statuses, compare
+from roofline_mcp.recording.judgement import REPLICAS_CHECK
 from roofline_mcp.text import listed
-
-# A run has this check only where it fails, so a finished run without it has passed it.
-_REPLICAS = "replicas"
 
 
 class Change(BaseModel, defer_build=True):
@@ -40,11 +38,13 @@ class Baseline(BaseModel, defer_build=True):
 
 def check_changes(before: Statuses, after: Statuses, *, strict: bool, are_finished: bool) -> list[Change]:
     """The regressions first. A skip is a change only if both runs `are_finished`, since otherwise it tells nothing."""
-    if _REPLICAS in before and _REPLICAS in after:
+    if REPLICAS_CHECK in before and REPLICAS_CHECK in after:
         # Which checks meet the bad replica is chance.
         return []
-    if _REPLICAS in after or (_REPLICAS in before and are_finished):
-        before, after = ({**statuses, _REPLICAS: statuses.get(_REPLICAS, "pass")} for statuses in (before, after))
+    if REPLICAS_CHECK in after or (REPLICAS_CHECK in before and are_finished):
+        before, after = (
+            {**statuses, REPLICAS_CHECK: statuses.get(REPLICAS_CHECK, "pass")} for statuses in (before, after)
+        )
     compared = compare(before, after)
     regressions = {*compared.broken, *compared.worsened, *(compared.newly_warning if strict else ())}
     changes = []
@@ -66,8 +66,8 @@ def overlap(report_id: str, created: str, before: Statuses, after: Statuses) -> 
         created=created,
         compared=len(set(then) & set(now)),
         still_failing=compare(before, after).still_failing,
-        only_now=[name for name in now if name not in then and name != _REPLICAS],
-        only_before=[name for name in then if name not in now and name != _REPLICAS],
+        only_now=[name for name in now if name not in then and name != REPLICAS_CHECK],
+        only_before=[name for name in then if name not in now and name != REPLICAS_CHECK],
     )
 
 

@@ -15,6 +15,8 @@ from roofline_mcp.vocabulary import CheckStatus, Verdict
 
 Confidence = Literal["high", "medium", "low"]
 HOW_SURE = {"high": "The cause is", "medium": "The likely cause is", "low": "The evidence is thin; the best fit is"}
+# A run has this check only where it fails, so a finished run without it has passed it.
+REPLICAS_CHECK = "replicas"
 # The normal quantile of a 95% interval.
 _Z = 1.96
 

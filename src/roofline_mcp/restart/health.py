@@ -2,8 +2,7 @@
 
 from roofline_mcp.recording.compare import compare
 from roofline_mcp.restart.records import Health
-
-_MOST_NAMED = 5
+from roofline_mcp.text import listed
 
 
 def why_worse(now: Health, baseline: Health) -> str | None:
@@ -14,9 +13,9 @@ def why_worse(now: Health, baseline: Health) -> str | None:
         return "it does not serve the smoke test"
     changes = compare(baseline.checks, now.checks)
     if changes.broken and len(changes.broken) >= len(changes.mended):
-        return f"these checks passed before and fail now: {_listed(changes.broken)}"
+        return f"these checks passed before and fail now: {listed(changes.broken)}"
     if changes.worsened and len(changes.broken + changes.worsened) >= len(changes.mended):
-        return f"these checks did not fail before, and do now: {_listed(changes.broken + changes.worsened)}"
+        return f"these checks did not fail before, and do now: {listed(changes.broken + changes.worsened)}"
     if now.verdict == "fail" and baseline.verdict != "fail":
         return f"these checks fail now, where none did: {failing_checks(now)}"
     if now.verdict == "inconclusive" and baseline.verdict == "pass":
@@ -34,14 +33,9 @@ def unproved_for(client: str | None, health: Health) -> str | None:
     own = {name: status for name, status in health.checks.items() if name.startswith(f"{client}/")}
     failing = [name for name, status in own.items() if status == "fail"]
     if failing:
-        return f"the requests of {client} still fail: {_listed(failing)}"
+        return f"the requests of {client} still fail: {listed(failing)}"
     return f"no request of {client} could be judged" if set(own.values()) == {"skip"} else None
 
 
 def failing_checks(health: Health) -> str:
-    return _listed([name for name, status in health.checks.items() if status == "fail"])
-
-
-def _listed(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+    return listed([name for name, status in health.checks.items() if status == "fail"])

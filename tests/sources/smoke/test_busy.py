@@ -8,7 +8,7 @@ from roofline_mcp.recording.report import load_report
 from tests.sources.smoke.test_limits import Slow
 from tests.support.gateway import DROP, Twist, spell
 from tests.support.harness import assert_judged_the_same_again, engine, first_cause, gateway, statuses
-from tests.support.real_life import CHAT, Dying, RateLimited, timed, with_progress
+from tests.support.real_life import CHAT, Dying, RateLimited, recorded, timed, with_progress
 from tests.support.transports import InMemory
 from tests.support.twists import as_markup, calls_become, on_finish
 
@@ -51,6 +51,11 @@ def test_a_wait_of_an_hour_ends_the_run_at_once_with_what_was_learned(caller):
     assert "one_call" not in statuses(result)
     assert "a wait of 60 minutes" in " ".join(result.findings[0].evidence)
     anyio.run(assert_judged_the_same_again, caller, result)
+
+
+def test_time_that_runs_out_during_a_wait_is_no_slowness(caller):
+    recording, seconds = recorded(caller, RateLimited(gateway(), 6, 60), deadline=30)
+    assert (recording.early_end.reason, seconds) == ("rate_limited", 30)
 
 
 def test_a_server_that_serves_nothing_says_how_long_to_wait(caller):

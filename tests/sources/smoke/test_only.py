@@ -5,8 +5,8 @@ import pytest
 from roofline_mcp.checks.judge import judge
 from roofline_mcp.errors import BadInput
 from roofline_mcp.sources.smoke.probes import named_probes, probes_for
-from tests.sources.smoke.test_slow import recorded
 from tests.support.harness import gateway
+from tests.support.real_life import recorded
 from tests.support.transports import InMemory
 from tests.support.twists import as_markup, calls_become
 

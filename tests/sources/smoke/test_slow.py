@@ -1,23 +1,16 @@
 """A healthy server that is slow is never failed, and the person who waits is told how it goes."""
 
 import re
-from dataclasses import replace
-from functools import partial
 
 import anyio
 import pytest
 
-from roofline_mcp.backend.connection import connected
-from roofline_mcp.backend.target import resolve_target
 from roofline_mcp.checks.judge import judge
-from roofline_mcp.sources.smoke.runner import SmokeOptions, SmokeRun
-from roofline_mcp.wire.client import Http
 from tests.support.gateway import PIECE, Twist
 from tests.support.harness import assert_judged_the_same_again, detail, first_cause, gateway, statuses
-from tests.support.real_life import CHAT, OneProcessor, timed, with_progress
+from tests.support.real_life import CHAT, OneProcessor, recorded, timed, with_progress
 from tests.support.transports import InMemory
 from tests.support.twists import STALLS, as_markup, calls_become
-from tests.wire.clock import run_in_no_time
 
 LONG_THOUGHT = "Let me weigh each option with some care before I decide. " * 60
 
@@ -35,19 +28,6 @@ def thinker():
             choice.update(message={"role": "assistant", "reasoning": thought}, finish_reason="length")
 
     return gateway(Twist(request=asked.update, choice=think), shows="nothing")
-
-
-def recorded(caller, transport, *, cancel_after_s=None, **options):
-    caller = replace(caller, connect=partial(Http, transport=transport))
-
-    async def record():
-        async with connected(caller, resolve_target(caller, "http://127.0.0.1:1")) as connection:
-            run = SmokeRun(connection, SmokeOptions(**options), caller.progress)
-            with anyio.move_on_after(cancel_after_s):
-                return await run.record()
-            return run.so_far()
-
-    return run_in_no_time(record)
 
 
 @pytest.mark.parametrize("holds_calls", [False, True])

@@ -7,7 +7,7 @@ from roofline_mcp.engines.status import raise_if_no_engine_answers, raise_if_not
 from roofline_mcp.errors import Unreachable
 from roofline_mcp.recording.recording import EarlyEnd
 from roofline_mcp.recording.turn import Turn
-from roofline_mcp.text import duration, excerpt
+from roofline_mcp.text import duration, excerpt, listed
 from roofline_mcp.wire.backoff import retry_after_s
 from roofline_mcp.wire.client import Http
 
@@ -52,6 +52,13 @@ def end_as_busy(turn: Turn, http: Http) -> EndRun:
     return EndRun(EarlyEnd("rate_limited", f"The server keeps turning requests away ({said}).{asks}"), [turn])
 
 
+def out_of_time(seconds: float, http: Http) -> EarlyEnd:
+    ran_out = f"The run's time was up after {duration(seconds)} of probing"
+    if http.backoff.left_s:
+        return EarlyEnd("rate_limited", f"{ran_out}, while the server was turning requests away as too many.")
+    return EarlyEnd("too_slow", f"{ran_out}.")
+
+
 def end_as_lost(cut_off: Sequence[Turn], last_served: Turn | None) -> EndRun:
     if not cut_off:
         when = f"after it had answered {_named([last_served])}" if last_served else "before the first request"
@@ -76,7 +83,4 @@ async def is_gone(http: Http) -> bool:
 def _named(turns: Sequence[Turn]) -> str:
     modes = {True: "streamed", False: "whole"}
     names = list(dict.fromkeys(f"`{turn.probe.name}` ({modes[turn.request.streamed]})" for turn in turns))
-    if len(names) == 1:
-        return f"the request {names[0]}"
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return f"the requests {', '.join(names[:_MOST_NAMED])}{more}"
+    return f"the request{'s' if len(names) > 1 else ''} {listed(names, _MOST_NAMED)}"

@@ -20,7 +20,7 @@ from roofline_mcp.engines.status import raise_if_no_engine_answers, raise_if_not
 from roofline_mcp.errors import BadInput, Unreachable, sole_error
 from roofline_mcp.recording.recording import EarlyEnd, Recording
 from roofline_mcp.recording.turn import Depth, Probe, Sample, Turn
-from roofline_mcp.sources.smoke.endings import EndRun
+from roofline_mcp.sources.smoke.endings import EndRun, out_of_time
 from roofline_mcp.sources.smoke.follow_ups import (
     converse,
     count_unseen_tokens,
@@ -37,7 +37,6 @@ from roofline_mcp.sources.smoke.repeats import look_for_replicas
 from roofline_mcp.sources.smoke.requests import Question
 from roofline_mcp.sources.smoke.sender import AT_ONCE, Sender
 from roofline_mcp.sources.smoke.thinking_switch import thinking_fields
-from roofline_mcp.text import duration
 from roofline_mcp.vocabulary import Progress
 from roofline_mcp.wire.reply import ROUTES
 
@@ -137,8 +136,7 @@ class _Hop:
             self._turns += [turn for turn in end.turns if turn not in self._turns]
             return self.ended_by(end.early_end)
         if in_time.cancelled_caught:
-            seconds = duration(self._sender.meter.speed().seconds)
-            return self.ended_by(EarlyEnd("too_slow", f"The run's time was up after {seconds} of probing."))
+            return self.ended_by(out_of_time(self._sender.meter.speed().seconds, self._sender.server.http))
         await self._report(progress)
         return self._recording
 
