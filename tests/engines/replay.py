@@ -16,7 +16,7 @@ class Replay:
 
     def __init__(self, *answers, key=None, delay_s=0):
         exchanges = (captured(answer) if isinstance(answer, str) else answer for answer in answers)
-        self._answers = {exchange.path: exchange for exchange in exchanges}
+        self.answers = {exchange.path: exchange for exchange in exchanges}
         self.asked, self._delay_s = [], delay_s
         self.http = Http(Endpoint("http://127.0.0.1:9", key), httpx.MockTransport(self._answer))
 
@@ -29,7 +29,7 @@ class Replay:
     async def _answer(self, request):
         self.asked.append(request)
         await anyio.sleep(self._delay_s)
-        exchange = self._answers.get(request.url.raw_path.decode(), Exchange("GET", "", status=404))
+        exchange = self.answers.get(request.url.raw_path.decode(), Exchange("GET", "", status=404))
         return httpx.Response(exchange.status, headers=exchange.headers, content=exchange.body)
 
 

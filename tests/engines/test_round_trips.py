@@ -132,3 +132,16 @@ def test_sglang_turns_many_prompts_into_text_at_once_if_it_can(takes_many, reque
 
     assert count_trips(ask)[0] == [f"<|turn|>user\n{word}<|end|>\n<|turn|>assistant\n" for word in words]
     assert [path for _, path, _ in far.sent].count("/v1/detokenize") == requests
+
+
+def test_a_routers_refusal_counts_for_nothing_until_the_model_is_loaded():
+    route = "/apply-template?autoload=false"
+    replay = Replay(model_list(routed("m", "unloaded")), ROUTER, answer(route, {}, 400))
+
+    async def ask():
+        server = await replay.identify()
+        before = await server.rendered_prompts([question()])
+        replay.answers[route] = answer(route, {"prompt": "p"})
+        return before, await server.rendered_prompt(question())
+
+    assert count_trips(ask)[0] == (None, "p")

@@ -62,6 +62,11 @@ class LlamaCpp(Server):
         route = f"/apply-template?{_DO_NOT_LOAD}" if self.is_router else "/apply-template"
         return text_at(await self.http.ask(route, fields), "prompt")
 
+    def _is_its_answer(self, answer: object) -> bool:
+        # A router refuses every request for a model that is not loaded, until a probe has loaded it.
+        was_unloaded = self.is_router and self.facts.chat_template is None
+        return bool(answer) if was_unloaded else super()._is_its_answer(answer)
+
 
 def _quantization(file_type: str) -> str | None:
     """As files are named. Only newer builds tell it."""

@@ -117,6 +117,7 @@ class Server:
         return None
 
     def _is_its_answer(self, answer: object) -> bool:
+        """Whether it would answer the same again. An empty answer may only mean that it was too busy."""
         return bool(answer) or not self.http.gave_up
 
     def _light_request(self) -> anyio.Semaphore:
