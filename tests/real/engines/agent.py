@@ -1,6 +1,7 @@
 """The real stdio server, as an agent calls it. Of this machine's processes it sees only those that a test names."""
 
 import json
+import subprocess
 import sys
 
 from tests.real.engines.process import Running
@@ -19,16 +20,28 @@ main()
 
 def agent_beside(*engines: Running, **options: object) -> StdioServer:
     """`roofline-mcp` on the machine of `engines`. Every other server looks remote: it has no process to read."""
-    script = _NARROWED.format(pids=[engine.pid for engine in engines])
-    return StdioServer(program=[sys.executable, "-c", script], **options)
+    return StdioServer(program=_program_beside(*engines), **options)
+
+
+def _program_beside(*engines: Running) -> list[str]:
+    return [sys.executable, "-c", _NARROWED.format(pids=[engine.pid for engine in engines])]
+
+
+def doctor(engine: Running) -> dict:
+    """`diagnose_backend` at the other door."""
+    command = [*_program_beside(engine), "doctor", engine.url, "--json"]
+    return shown(json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout))
 
 
 def call(tool: str, engine: Running, *, remote: bool = False, **arguments: object) -> dict:
     key = engine.command.api_key
     settings = {"INFER_URL": engine.url, "INFER_API_KEY": key} if key else {}
     with agent_beside(*([] if remote else [engine]), env=settings) as agent:
-        result = agent.call(tool, url=engine.url, **arguments)
-    # pytest shows this when a test fails.
+        return shown(agent.call(tool, url=engine.url, **arguments))
+
+
+def shown(result: dict) -> dict:
+    """pytest shows it when the test fails."""
     print(json.dumps(result, indent=1, ensure_ascii=False))
     return result
 

@@ -1,13 +1,27 @@
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import httpx
 import pytest
 
-from tests.real.engines.agent import HEALTHY, agent_beside, diagnose, outcome
+from tests.real.engines.agent import HEALTHY, agent_beside, diagnose, doctor, outcome
 from tests.real.engines.lab import ONE_SLOT
 from tests.real.engines.model import DROP_TOOL_RESULTS, edited_template
 
 
+def doctor_under_a_liveness_probe(server):
+    """`/health` must answer within 1 s throughout. Each poll has a new connection, as those of Kubernetes do."""
+    limits = httpx.Limits(max_keepalive_connections=0)
+    with ThreadPoolExecutor() as pool, httpx.Client(timeout=600, limits=limits, trust_env=False) as client:
+        run, waits = pool.submit(doctor, server), []
+        while wait([run], timeout=0.2).not_done:
+            waits.append(client.get(f"{server.url}/health").raise_for_status().elapsed.total_seconds())
+    print(f"The slowest of {len(waits)} answers of /health took {max(waits):.2f} s.")
+    assert max(waits) < 1
+    return run.result()
+
+
 def test_healthy(llama_server):
-    assert outcome(diagnose(llama_server)) == HEALTHY
+    assert outcome(doctor_under_a_liveness_probe(llama_server)) == HEALTHY
 
 
 @pytest.mark.parametrize("remote", [False, True], ids=["beside", "remote"])
@@ -21,7 +35,7 @@ def test_no_jinja(lab, remote):
 def test_chatml(lab):
     # The model does not know ChatML's end of turn, and would write on for minutes.
     with lab.llama_server(*ONE_SLOT, "--chat-template", "chatml", "--reverse-prompt", "<|im_end|>") as server:
-        assert outcome(diagnose(server)) == ("fail", "template_lacks_tools")
+        assert outcome(doctor_under_a_liveness_probe(server)) == ("fail", "template_lacks_tools")
 
 
 @pytest.mark.slow
