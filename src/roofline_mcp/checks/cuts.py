@@ -5,13 +5,18 @@ from collections.abc import Iterator
 from roofline_mcp.checks.issues import Blame, Issue
 from roofline_mcp.checks.norms import Norms
 from roofline_mcp.observations import Symptom
-from roofline_mcp.recording.turn import Turn
+from roofline_mcp.recording.turn import Probe, Turn
 from roofline_mcp.text import excerpt
 
 # Engines keep a few tokens of the window back.
 WINDOW_SLACK = 8
 # We can only estimate how many tokens a client's first request has for this model.
 _LEAST_SHARE_OF_THE_ESTIMATE = 0.7
+
+
+def cannot_fit(probe: Probe, window: int | None) -> bool:
+    """Whether it is a client's first prompt, and larger than the window. Then it fails whatever the reply is."""
+    return bool(probe.full_size and window and window < probe.shape.prompt_tokens)
 
 
 def window_issues(turn: Turn, norms: Norms) -> Iterator[Issue]:
@@ -22,7 +27,7 @@ def window_issues(turn: Turn, norms: Norms) -> Iterator[Issue]:
     if window and window - WINDOW_SLACK <= counted <= window:
         detail = f"The prompt was cut to the context window of {window:,} tokens, with no error."
         yield Issue(Symptom.PROMPT_TRUNCATED, Blame.STACK, detail)
-    elif window and window < sent:
+    elif cannot_fit(turn.probe, window):
         detail = f"The context window is {window:,} tokens, and this client's first prompt is about {sent:,}."
         yield Issue(Symptom.PROMPT_TRUNCATED, Blame.STACK, detail)
     elif norms.counts_prompts and not norms.loses_messages and 0 < counted < sent * _LEAST_SHARE_OF_THE_ESTIMATE:

@@ -1,5 +1,6 @@
 """The requests of a smoke test that got no reply to judge, and what that says of the server."""
 
+from roofline_mcp.checks.cuts import cannot_fit
 from roofline_mcp.checks.slowness import is_too_slow
 from roofline_mcp.observations import Facts, Observation, Symptom
 from roofline_mcp.recording.recording import EarlyEnd, Recording, Speed
@@ -32,6 +33,8 @@ def unanswered_turns(recording: Recording) -> dict[Turn, str]:
             found[turn] = "The server went away during this request."
         elif reason == "rate_limited" and turn.reply.status in BUSY_STATUSES:
             found[turn] = WHY_UNFINISHED[reason]
+        elif turn.expected and cannot_fit(turn.probe, recording.stack.context_tokens):
+            continue
         # A probe that is known to be slow has its own warning.
         elif turn.exchange and not turn.probe.is_slow and is_too_slow(turn, recording.turns):
             found[turn] = f"No complete reply came in {duration(turn.exchange.elapsed_s)}."

@@ -96,6 +96,12 @@ async def test_a_prompt_that_is_cut_in_silence_fails(caller, shows):
     assert (statuses(result), first_cause(result)) == ({"opencode/first_request": "fail"}, "context_too_small")
 
 
+async def test_a_prompt_that_cannot_fit_is_not_sent_with_the_clients_large_budget(caller):
+    small = server(upstream=window(4096))
+    assert statuses(await smoke_result(caller, small, client="opencode")) == {"opencode/first_request": "fail"}
+    assert max(request["max_tokens"] for _, request in small.asked) <= 1024
+
+
 async def test_a_model_that_uses_the_clients_large_budget_to_ramble_is_not_the_servers_fault(caller):
     def rambles_at_length(request):
         return "On and on. " * 1500 if request["max_tokens"] > 10_000 else write(request)

@@ -6,8 +6,9 @@ import anyio
 import pytest
 
 from roofline_mcp.checks.judge import judge
+from roofline_mcp.demo.scripted_model import write
 from tests.support.gateway import PIECE, Twist
-from tests.support.harness import assert_judged_the_same_again, detail, first_cause, gateway, statuses
+from tests.support.harness import assert_judged_the_same_again, detail, engine, first_cause, gateway, statuses
 from tests.support.real_life import CHAT, OneProcessor, recorded, timed, with_progress
 from tests.support.transports import InMemory
 from tests.support.twists import STALLS, as_markup, calls_become
@@ -119,12 +120,19 @@ def test_a_stall_is_a_fault_on_a_server_with_one_slot_too(caller):
     assert (judgement.verdict, judgement.unfinished) == ("fail", None)
 
 
-def test_a_first_request_that_is_read_too_slowly_is_no_fault(caller):
-    class SlowToRead(InMemory):
-        async def handle_async_request(self, request):
-            await anyio.sleep(1e6 if len(request.content) > 20_000 else 0)
-            return await super().handle_async_request(request)
+class SlowToRead(InMemory):
+    async def handle_async_request(self, request):
+        await anyio.sleep(1e6 if len(request.content) > 20_000 else 0)
+        return await super().handle_async_request(request)
 
+
+def test_a_first_request_that_cannot_fit_fails_however_slowly_it_is_read(caller):
+    small = gateway(upstream=engine(write, "--max-model-len", "4096"))
+    result, _ = timed(caller, SlowToRead(small), client="opencode")
+    assert (statuses(result), first_cause(result)) == ({"opencode/first_request": "fail"}, "context_too_small")
+
+
+def test_a_first_request_that_is_read_too_slowly_is_no_fault(caller):
     result, _ = timed(caller, SlowToRead(gateway()), client="opencode")
     assert (result.verdict, statuses(result)) == ("inconclusive", {"opencode/first_request": "skip"})
     assert "No complete reply came" in detail(result, "opencode/first_request")

@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 from roofline_mcp.catalog.formats import classify_thinking_text, has_call_markup
+from roofline_mcp.checks.cuts import cannot_fit
 from roofline_mcp.checks.gibberish import is_gibberish
 from roofline_mcp.checks.reply import SPECIAL_TOKEN
 from roofline_mcp.recording.turn import Sample, Turn
@@ -17,6 +18,9 @@ _PROSE_TOKENS, _CALL_TOKENS, _MORE_TOKENS, _THINKING_TOKENS, _MOST_TOKENS = 128,
 
 def first_budget(question: Question, window: int | None, *, thinks: bool) -> int | None:
     probe = question.probe
+    if cannot_fit(probe, window):
+        # An engine that cuts the prompt in silence may have the model ramble through the client's whole budget.
+        return _PROSE_TOKENS
     if probe.full_size or probe.max_tokens:
         return probe.max_tokens or probe.shape.max_tokens
     budget = max(_CALL_TOKENS, _tokens_to_copy(question.sample)) if question.sample.calls else _PROSE_TOKENS
