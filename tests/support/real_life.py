@@ -120,7 +120,10 @@ def dropped():
 
 
 class Dying(InMemory):
-    """Dies while it works on the first request that holds `fatal`, and takes the open ones with it."""
+    """Dies while it works on the first request that holds `fatal`, and takes the open ones with it.
+
+    With no `afterwards`, a proxy stays up in front of it.
+    """
 
     def __init__(self, server, fatal, *, in_flight=dropped, afterwards=refused):
         super().__init__(server)
@@ -128,13 +131,15 @@ class Dying(InMemory):
         self.is_dead = False
 
     async def handle_async_request(self, request):
-        if self.is_dead:
+        if self.is_dead and self._afterwards:
             return self._afterwards()
         if request.url.path == CHAT:
             # A longer request takes longer.
             await anyio.sleep(len(request.content) / 100)
             self.is_dead |= self._fatal in request.content
-        return self._in_flight() if self.is_dead else await super().handle_async_request(request)
+            if self.is_dead:
+                return self._in_flight()
+        return await super().handle_async_request(request)
 
 
 class Balanced(httpx.AsyncBaseTransport):

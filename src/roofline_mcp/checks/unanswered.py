@@ -66,5 +66,8 @@ def evidence_of(unfinished: EarlyEnd, speed: Speed | None) -> tuple[list[Observa
 def _measured(speed: Speed) -> str:
     if speed.tokens_per_s is None:
         return f"No token came in {duration(speed.seconds)}."
+    so_far = f"{speed.replies} of {speed.wanted} replies came in {duration(speed.seconds)}"
+    if speed.has_fallen_silent:
+        return f"{so_far}: {speed.rate}. Nothing came in the last {duration(speed.silent_s)}, so it may be stuck."
     whole_run = f", at which the run would take about {duration(speed.needed_s or 0)}" if speed.left_s >= 1 else ""
-    return f"{speed.replies} of {speed.wanted} replies came in {duration(speed.seconds)}: {speed.rate}{whole_run}."
+    return f"{so_far}: {speed.rate}{whole_run}."

@@ -108,7 +108,9 @@ class Handler(BaseHTTPRequestHandler):
 
 def checked_command(words: list[str]) -> EngineCommand:
     """Read the words from `serve` on, or exit as vLLM does on flags that it refuses."""
-    command = read_command(["vllm", *words[words.index("serve") :]]) if "serve" in words else None
+    command = (
+        read_command(["vllm", *words[words.index("serve") :]]) if "serve" in words and "--help" not in words else None
+    )
     if command is None:
         sys.exit(__doc__)
     if command.auto_tool_choice and not command.tool_parser:

@@ -56,12 +56,15 @@ def _facts(report: Report) -> dict[str, Readings]:
         "tool_parser": _parser(parsers.tool),
         "reasoning_parser": _parser(parsers.reasoning),
         "template": (
-            stack.template_hash,
+            told.template_hash,
+            # Where the server names its own, this may be that of a template in the model's file, which it ignores.
+            None if told.template_hash else stack.template_hash,
             model.prompt_hash if model else None,
             (command.chat_template or "the model's own") if command else None,
         ),
         "quantization": (
             told.quantization,
+            f"{told.bits_per_weight:g} bits a weight" if told.bits_per_weight else None,
             command.quantization if command else None,
             model.quantization.name if model and model.quantization else None,
         ),

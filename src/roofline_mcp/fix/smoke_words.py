@@ -36,7 +36,7 @@ def _warned(report: Report) -> str:
 
 def _after_a_pass(report: Report) -> str:
     if warned := _warned(report):
-        first = f"Read the warnings of {warned}; {{call:run_smoke}} with {{option:repeat}} shows how often."
+        first = f"Read the warnings of {warned}. To see how often they come, {{call:run_smoke}} with {{option:repeat}}."
     else:
         first = "" if report.client else "Nothing needs changing."
     if report.client:

@@ -12,6 +12,8 @@ from roofline_mcp.recording.prompt_change import PromptChange
 from roofline_mcp.recording.turn import Probe, Turn
 from roofline_mcp.vocabulary import Engine
 
+_SHORTEST_SILENCE_S = 5
+
 
 @dataclass(frozen=True)
 class Stack:
@@ -97,6 +99,13 @@ class Speed:
     # How long the whole run would take at this speed.
     needed_s: float | None = None
     model_thinks: bool = False
+    # Since the last token.
+    silent_s: float = 0
+
+    @property
+    def has_fallen_silent(self) -> bool:
+        """Whether the silence is so long that the speed before it says nothing of the time left."""
+        return self.silent_s > max(self.seconds / 2, _SHORTEST_SILENCE_S)
 
     @property
     def left_s(self) -> float:

@@ -187,7 +187,7 @@ def summarize(judgement: Judgement, stack: Stack, cause: str | None) -> str:
         why = ": the server is too slow for the time allowed" if end.reason == "too_slow" else ""
         sentence = f"{subject} could not be judged{why}. {end.detail}"
         tally = ", ".join(f"{counts[status]} {status}" for status in ("pass", "warn", "fail") if counts[status])
-        sentence += f" {judged} of {len(judgement.checks)} checks were judged: {tally}." if judged else ""
+        sentence += f" It got to {judged} of {len(judgement.checks)} checks: {tally}." if judged else ""
     elif judgement.verdict == "pass":
         warned = f", {counts['warn']} of them with a warning" if counts["warn"] else ""
         sentence = f"{subject} works: all {judged} checks hold{warned}."

@@ -55,6 +55,7 @@ class Pace:
 
     def __init__(self) -> None:
         self._open: set[Watch] = set()
+        self.last_received = 0.0
         self._last_move = 0.0
         self._longest_silence = 0.0
         self._has_timed_out = False
@@ -91,7 +92,7 @@ class Pace:
         if not watch.begun:
             watch.begun, watch.since = True, now
         self._longest_silence = max(self._longest_silence, now - self._last_move)
-        self._last_move = now
+        self._last_move = self.last_received = now
         self._set_deadlines()
 
     def _make_way(self, ended: Watch) -> None:

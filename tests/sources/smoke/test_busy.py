@@ -1,5 +1,7 @@
 """Rate limits, few slots, and a server that dies in the middle of a run."""
 
+import random
+
 import anyio
 import httpx
 import pytest
@@ -53,9 +55,9 @@ def test_a_wait_of_an_hour_ends_the_run_at_once_with_what_was_learned(caller):
     anyio.run(assert_judged_the_same_again, caller, result)
 
 
-def test_time_that_runs_out_during_a_wait_is_no_slowness(caller):
+def test_a_wait_that_would_outlast_the_run_is_not_begun(caller):
     recording, seconds = recorded(caller, RateLimited(gateway(), 6, 60), deadline=30)
-    assert (recording.early_end.reason, seconds) == ("rate_limited", 30)
+    assert (recording.early_end.reason, seconds < 1) == ("rate_limited", True)
 
 
 def test_a_server_that_serves_nothing_says_how_long_to_wait(caller):
@@ -79,10 +81,16 @@ def test_a_server_that_turns_some_away_is_then_sent_as_many_as_it_took(caller):
     assert (result.verdict, seconds) == ("pass", 50)
 
 
+def no_engine():
+    return httpx.Response(500, json={"error": {"message": "Connection error."}})
+
+
 DEATHS = {
     "refuses": {},
     "gateway": {"in_flight": lambda: httpx.Response(502), "afterwards": lambda: httpx.Response(502)},
     "loads again": {"afterwards": lambda: httpx.Response(503, json={"error": {"message": "Loading model"}})},
+    "proxy": {"in_flight": no_engine, "afterwards": None},
+    "gateway waits": {"in_flight": lambda: httpx.Response(504), "afterwards": lambda: httpx.Response(504)},
     "says why": {"in_flight": lambda: httpx.Response(500, json={"error": {"message": "The engine is dead."}})},
 }
 
@@ -108,13 +116,39 @@ def test_the_faults_seen_before_it_died_are_kept(caller):
 
 
 def test_a_dropped_stream_on_a_server_that_lives_is_a_fault_and_costs_one_look(caller):
-    class Counting(InMemory):
-        listings = 0
+    server = gateway(Twist(spell=lambda events: [*spell(events)[:2], DROP]))
+    assert (timed(caller, Slow(server, 1))[0].verdict, len(server.asked)) == ("fail", 21)
 
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_gateway_that_fails_a_third_of_its_requests_is_neither_gone_nor_a_parsers_fault(caller, seed):
+    chance = random.Random(seed)
+
+    class Flaky(InMemory):
         async def handle_async_request(self, request):
-            self.listings += request.url.path == "/v1/models"
-            await anyio.sleep(request.url.path == CHAT)
+            is_lost = request.url.path == CHAT and chance.random() < 1 / 3
+            return httpx.Response(502) if is_lost else await super().handle_async_request(request)
+
+    result, _ = timed(caller, Flaky(gateway()))
+    assert (result.verdict, set(statuses(result).values())) == ("pass", {"warn"})
+
+
+def test_a_moment_of_overload_is_no_death(caller):
+    class Overloaded(InMemory):
+        async def handle_async_request(self, request):
+            await anyio.sleep(len(request.content) / 100 if request.url.path == CHAT else 0)
+            if 5 < anyio.current_time() < 12:
+                return httpx.Response(500 if b"create_event" in request.content else 503)
             return await super().handle_async_request(request)
 
-    server = Counting(gateway(Twist(spell=lambda events: [*spell(events)[:2], DROP])))
-    assert (timed(caller, server)[0].verdict, server.listings) == ("fail", 2)
+    assert timed(caller, Overloaded(gateway()))[0].verdict == "pass"
+
+
+def test_places_that_were_given_up_come_back_in_a_long_run(caller):
+    class BusyAtFirst(Slow):
+        async def handle_async_request(self, request):
+            is_early = request.url.path == CHAT and anyio.current_time() < 0.1
+            return httpx.Response(429) if is_early else await super().handle_async_request(request)
+
+    server = BusyAtFirst(gateway(), 1)
+    assert (timed(caller, server, repeat=3)[0].verdict, server.most_open) == ("pass", 3)

@@ -136,3 +136,15 @@ def test_a_first_request_that_is_read_too_slowly_is_no_fault(caller):
     result, _ = timed(caller, SlowToRead(gateway()), client="opencode")
     assert (result.verdict, statuses(result)) == ("inconclusive", {"opencode/first_request": "skip"})
     assert "No complete reply came" in detail(result, "opencode/first_request")
+
+
+def test_a_server_that_falls_silent_is_said_to_and_gets_no_estimate(caller):
+    class FallsSilent(InMemory):
+        async def handle_async_request(self, request):
+            await anyio.sleep(1e6 if anyio.current_time() > 5 else request.url.path == CHAT)
+            return await super().handle_async_request(request)
+
+    caller, reports = with_progress(caller)
+    recording, _ = recorded(caller, FallsSilent(gateway(shows="usage")), concurrency=1, deadline=30)
+    assert "Nothing came in the last 24 s" in judge(recording).circumstances["run_too_slow"]
+    assert "nothing new for" in reports[-1][1]

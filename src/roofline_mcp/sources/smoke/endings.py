@@ -23,17 +23,18 @@ class EndRun(Exception):
         self.turns = turns
 
 
-def end_if_too_slow(turn: Turn, sent: Sequence[Turn]) -> None:
-    """Raise `EndRun` if the requests to come would run out of time as well. `sent` includes the turn."""
+def is_last_straw(turn: Turn, sent: Sequence[Turn]) -> bool:
+    """Whether it ran out of time, and the requests to come would as well. `sent` includes it."""
     if turn.probe.is_slow or turn.probe.full_size or not is_too_slow(turn, sent):
-        return
-    slow = [each for each in sent if is_too_slow(each, sent)]
+        return False
     # One silent stream may be a stuck parser, which the same request shows when it is sent whole.
-    is_still_writing = turn.reply.ending == "timed_out" and has_begun(turn.reply)
-    if len(slow) > 1 or is_still_writing or not turn.request.streamed:
-        assert turn.exchange
-        detail = f"{_named([turn])} got no complete reply in {duration(turn.exchange.elapsed_s)}."
-        raise EndRun(EarlyEnd("too_slow", detail[0].upper() + detail[1:]), [turn])
+    is_silent_stream = turn.request.streamed and not (turn.reply.ending == "timed_out" and has_begun(turn.reply))
+    return not is_silent_stream or sum(is_too_slow(each, sent) for each in sent) > 1
+
+
+def too_slow(turn: Turn) -> EarlyEnd:
+    assert turn.exchange
+    return EarlyEnd("too_slow", f"No complete reply to {_named([turn])} came in {duration(turn.exchange.elapsed_s)}.")
 
 
 def end_as_busy(turn: Turn, http: Http) -> EndRun:
@@ -69,15 +70,14 @@ def end_as_lost(cut_off: Sequence[Turn], last_served: Turn | None) -> EndRun:
     return EndRun(EarlyEnd("server_lost", f"The server went away {when}.{said}"), cut_off)
 
 
-async def is_gone(http: Http) -> bool:
-    """Whether a server that listed its models is down, or is loading again."""
+async def lists_models(http: Http) -> bool:
+    """False if the server is down, or is loading again. One that is only overloaded may be silent, or name a wait."""
     try:
         listing = await http.exchange("GET", "/v1/models", patience_s=0)
     except Unreachable:
-        return True
-    # One that is only overloaded may be silent, or ask for a wait.
-    is_cut = not listing.status and listing.ending == "dropped"
-    return is_cut or (listing.status in (502, 503) and retry_after_s(listing) is None)
+        return False
+    is_dropped = not listing.status and listing.ending == "dropped"
+    return not is_dropped and (listing.status not in (502, 503, 504) or retry_after_s(listing) is not None)
 
 
 def _named(turns: Sequence[Turn]) -> str:

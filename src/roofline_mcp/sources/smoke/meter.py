@@ -1,6 +1,7 @@
 """How far a smoke test has come, how fast the server writes, and how long the rest will take."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import anyio
 
@@ -32,16 +33,19 @@ class Meter:
         self._replies += 1
 
     def speed(self) -> Speed:
-        seconds, wanted = anyio.current_time() - self._started, max(self.wanted, self._replies)
-        under_way = self._pace.events_under_way
+        now, under_way = anyio.current_time(), self._pace.events_under_way
+        seconds, wanted = now - self._started, max(self.wanted, self._replies)
         # What a request had written when it was cancelled still counts.
         written = self._written = max(self._written, self._tokens + _tokens_under_way(under_way))
+        speed = Speed(round(seconds, 1), self._replies, wanted, model_thinks=self.model_thinks)
         if not (written and seconds):
-            return Speed(round(seconds, 1), self._replies, wanted, model_thinks=self.model_thinks)
+            return speed
         each = self._tokens / self._replies if self._replies else max(_USUAL_TOKENS, self._tokens, *under_way)
-        needed_s = seconds * max(each * wanted / written, 1)
-        return Speed(
-            round(seconds, 1), self._replies, wanted, round(written / seconds, 2), round(needed_s), self.model_thinks
+        return replace(
+            speed,
+            tokens_per_s=round(written / seconds, 2),
+            needed_s=round(seconds * max(each * wanted / written, 1)),
+            silent_s=round(now - self._pace.last_received),
         )
 
 
@@ -58,6 +62,8 @@ def progress_words(speed: Speed, paused_s: float) -> str:
         parts.append(speed.rate)
     if paused_s:
         parts.append(f"the server is busy: next try in {duration(max(paused_s, 1))}")
+    elif speed.has_fallen_silent:
+        parts.append(f"nothing new for {duration(speed.silent_s)}")
     elif speed.left_s >= 1:
         parts.append(f"about {duration(speed.left_s)} left")
     elif speed.tokens_per_s is None and speed.seconds >= 1:

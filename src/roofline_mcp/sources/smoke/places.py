@@ -5,12 +5,16 @@ from contextlib import asynccontextmanager
 
 import anyio
 
+# A server that was busy for a moment must not slow down all of a long run.
+_SERVED_FOR_ONE_MORE = 20
+
 
 class Places:
     """First come, first served."""
 
     def __init__(self, count: int) -> None:
-        self.count = count
+        self.count = self._most = count
+        self._served_since = 0
         self._taken = 0
         self._entrance = anyio.Lock(fast_acquire=True)
         self._freed = anyio.Event()
@@ -35,9 +39,14 @@ class Places:
                 await self._until_one_is_freed()
             yield
 
-    def give_one_up(self) -> None:
-        """For the holder of a place that the server turned away: from now on there are only as many as the others."""
-        self.count = max(min(self.count, self._taken - 1), 1)
+    def note_refused(self) -> None:
+        """For the holder of a place that the server turned away: now there are only as many as the others hold."""
+        self.count, self._served_since = max(min(self.count, self._taken - 1), 1), 0
+
+    def note_served(self) -> None:
+        self._served_since += 1
+        if self._served_since % _SERVED_FOR_ONE_MORE == 0:
+            self.count = min(self.count + 1, self._most)
 
     async def _until_one_is_freed(self) -> None:
         self._freed = anyio.Event()

@@ -12,10 +12,12 @@ import anyio
 
 from roofline_mcp.backend.connection import Connection, studied
 from roofline_mcp.catalog.engines import known_engine
+from roofline_mcp.checks.expectations import probe_issues
+from roofline_mcp.checks.issues import Blame
+from roofline_mcp.checks.norms import Norms
 from roofline_mcp.checks.results import probe_results
 from roofline_mcp.concurrency import gather
 from roofline_mcp.doors import Door
-from roofline_mcp.engines.identify import identify
 from roofline_mcp.engines.status import raise_if_no_engine_answers, raise_if_not_ready
 from roofline_mcp.errors import BadInput, Unreachable, sole_error
 from roofline_mcp.recording.recording import EarlyEnd, Recording
@@ -121,6 +123,9 @@ class _Hop:
         self._finished: set[str] = set()
         self._differing_facts: Sequence[str] = ()
         self._reports = itertools.count()
+        self._is_in_doubt = False
+        # Set by the first sign that the server is at fault, or else once every probe has been answered.
+        self._has_an_opinion = anyio.Event()
         self._plan()
 
     async def run(self, progress: Progress) -> Recording:
@@ -128,7 +133,7 @@ class _Hop:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(self._keep_reporting, progress)
                 with anyio.CancelScope(deadline=self._options.deadline) as in_time:
-                    await self._probe()
+                    await gather([self._probe, self._prepare_for_a_failure])
                 tasks.cancel_scope.cancel()
         except ExceptionGroup as errors:
             if not isinstance(end := sole_error(errors), EndRun):
@@ -194,7 +199,9 @@ class _Hop:
         for probe in sorted(self._probes, key=lambda probe: probe.is_slow):
             if probe.runs_late:
                 await self._try(probe)
-        await gather([self._follow_up, self._look_for_replicas, self._prepare_for_a_failure])
+        self._is_in_doubt |= any(result.faults or result.is_in_doubt for result in probe_results(self._recording))
+        self._has_an_opinion.set()
+        await gather([self._follow_up, self._look_for_replicas])
 
     async def _send_first_wave(self) -> None:
         """A stream of prose goes first: no parser holds it back, so it shows the server's speed at once."""
@@ -204,6 +211,8 @@ class _Hop:
     async def _study(self) -> None:
         self._connection = await studied(self._connection)
         model = self._connection.stack.detection
+        if model and False in (model.shows_tools, model.keeps_results):
+            self._doubt()
         self._sender.meter.model_thinks |= bool(model and model.thinks_by_default and not self._options.no_thinking)
 
     async def _fetch_the_history_prompt(self) -> None:
@@ -224,9 +233,14 @@ class _Hop:
     async def _look_for_replicas(self) -> None:
         self._differing_facts = await look_for_replicas(self._recording.turns, self._sender, self._turns.append)
 
+    def _doubt(self) -> None:
+        self._is_in_doubt = True
+        self._has_an_opinion.set()
+
     async def _prepare_for_a_failure(self) -> None:
-        if self._on_doubt and any(result.faults or result.is_in_doubt for result in probe_results(self._recording)):
-            await self._on_doubt(self._connection)
+        await self._has_an_opinion.wait()
+        if self._on_doubt and self._is_in_doubt:
+            await self._on_doubt(await studied(self._connection))
 
     async def _keep_reporting(self, progress: Progress) -> None:
         while True:
@@ -263,6 +277,8 @@ class _Hop:
     async def _ask_one(self, question: Question) -> Turn:
         turn = await self._sender.ask(question)
         self._turns.append(turn)
+        if any(issue.blame in (Blame.STACK, Blame.SUSPECT) for issue in probe_issues(turn, Norms())):
+            self._doubt()
         await self._sender.look_behind(turn)
         return turn
 
@@ -289,7 +305,7 @@ class _Hop:
         engine = server.facts.engine
         if server.facts.context_tokens is None and engine and known_engine(engine).identity.loads_on_demand:
             with contextlib.suppress(Unreachable):
-                loaded = await identify(server.http, server.facts.model)
+                loaded = await server.described({}, server.facts.model)
                 self._sender.server = server.with_facts(context_tokens=loaded.facts.context_tokens)
 
 
