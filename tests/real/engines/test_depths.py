@@ -12,8 +12,8 @@ TOO_LARGE = {"first_request"}
 # Only vLLM puts the tools of a namespace into the prompt.
 NO_NAMESPACES = {"namespace"}
 LIMITS = {
-    # vLLM's Messages route accepts such a request, so it only warns.
-    "vllm": {"claude-code": set(), "codex": set(), "opencode": TOO_LARGE, "qwen-code": TOO_LARGE},
+    # vLLM lowers such a budget to what is left of the window (`get_max_tokens`), so it only warns.
+    "vllm": {"claude-code": set(), "codex": set(), "opencode": set(), "qwen-code": set()},
     "sglang": {"codex": NO_NAMESPACES, "opencode": TOO_LARGE, "qwen-code": TOO_LARGE},
 }
 # With a context of 4,096 tokens, every client's first request is too large.
@@ -48,6 +48,10 @@ def test_full_depth(request, engine):
 def test_each_client_meets_only_the_known_limits(request, engine, client):
     result = smoke(request.getfixturevalue(engine), client=client)
     assert failed_checks(result) == {f"{client}/{check}" for check in LIMITS[engine][client]}
+    assert result["verdict"] == ("fail" if LIMITS[engine][client] else "pass")
+    [first_request] = [check for check in result["checks"] if check["name"] == f"{client}/first_request"]
+    # Codex names no budget.
+    assert first_request["status"] in ("warn", "fail") or client == "codex"
 
 
 def test_sglang_with_no_reasoning_parser_refuses_the_thinking_field_of_claude_code(sglang):
