@@ -25,6 +25,7 @@ from roofline_mcp.fix.findings import findings_of
 from roofline_mcp.models.detect import detect_name
 from roofline_mcp.recording.recording import Stack
 
+OUR_COMMAND = re.compile("`roofline-mcp [^`]*`")
 STACKS = {engine.name: Stack(engine=engine.name) for engine in known_engines()}
 STACKS |= {"another": Stack(other_engine="Text Generation Inference"), "unknown": Stack()}
 ALL_RULES = [*rules(), *(signature.rule for signature in signatures())]
@@ -88,7 +89,8 @@ def test_no_finding_has_a_flag_or_variable_that_the_engine_lacks(name, model):
         # With no engine named, a parser's flags are given for each engine.
         fix = "" if name == "unknown" and finding.cause in PARSER_CAUSES and " on " in finding.fix else finding.fix
         for text in (fix, " ".join(finding.flags), finding.next_check, finding.question or ""):
-            foreign |= {(word, text) for word in set(OF_AN_ENGINE.findall(text)) - words_of(stack.engine)}
+            words = set(OF_AN_ENGINE.findall(OUR_COMMAND.sub("", text)))
+            foreign |= {(word, text) for word in words - words_of(stack.engine)}
     assert foreign == set()
 
 
