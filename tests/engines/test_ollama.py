@@ -58,9 +58,13 @@ async def test_it_is_recognised_with_no_models_at_all():
     assert (facts.engine, facts.model) == ("ollama", None)
 
 
-@pytest.mark.parametrize(("token", "raw"), [("ok", "ok"), ("\N{REPLACEMENT CHARACTER}", None)])
-async def test_raw_output_that_its_logprobs_mangled_is_not_used(token, raw):
-    reply = answer("", {"choices": [{"logprobs": {"content": [{"token": token, "bytes": list(token.encode())}]}}]})
+MANGLED = "\N{REPLACEMENT CHARACTER}"
+
+
+@pytest.mark.parametrize(("token", "calls", "raw"), [("ok", [{}], "ok"), (MANGLED, [{}], None), (MANGLED, [], MANGLED)])
+async def test_raw_output_that_its_logprobs_mangled_is_not_compared_with_a_call(token, calls, raw):
+    logprobs = {"content": [{"token": token, "bytes": list(token.encode())}]}
+    reply = answer("", {"choices": [{"message": {"tool_calls": calls}, "logprobs": logprobs}]})
     assert await (await Replay(*OLLAMA).identify()).raw_output(reply) == raw
 
 

@@ -19,6 +19,7 @@ from roofline_mcp.checks.expectations import probe_issues
 from roofline_mcp.checks.issues import Blame
 from roofline_mcp.checks.norms import Norms
 from roofline_mcp.checks.written import is_fumbled
+from roofline_mcp.concurrency import gather
 from roofline_mcp.engines.server import ServerFacts, prompt_fields
 from roofline_mcp.json_values import Json
 from roofline_mcp.observations import Symptom
@@ -49,12 +50,32 @@ async def find_raw_output(turn: Turn, sender: Sender) -> None:
     for question in _on_chat(sender.questions[turn], sender.server.facts):
         twin = _asked_already(question, sender) or await sender.send(question, turn.request.max_tokens)
         has_same_prompt = bool(turn.reply.prompt_tokens) and twin.reply.prompt_tokens == turn.reply.prompt_tokens
-        if raw := await _raw_output_if_alike(twin, turn.reply, sender):
-            is_slip = _shows_a_slip(replace(turn, raw_output=raw), _norms(turn, sender))
-            if is_slip or (has_same_prompt and await _comes_again(turn, sender)):
-                turn.raw_output = raw
+        await _borrow_from(twin, turn, sender, has_same_prompt=has_same_prompt)
         if turn.raw_output or has_same_prompt:
             return
+
+
+async def _borrow_from(twin: Turn, turn: Turn, sender: Sender, *, has_same_prompt: bool) -> None:
+    raw, comes_again = None, None
+
+    async def fetch_raw() -> None:
+        nonlocal raw
+        raw = await _raw_output_if_alike(twin, turn.reply, sender)
+
+    async def repeat() -> None:
+        nonlocal comes_again
+        comes_again = await _comes_again(turn, sender)
+
+    # A twin with nothing wrong shows no slip, so the second reply will be needed, and need not wait.
+    is_alike = has_same_prompt and twin.reply.output_tokens == turn.reply.output_tokens
+    await gather([fetch_raw, repeat] if is_alike and not probe_issues(twin, Norms()) else [fetch_raw])
+    if not raw:
+        return
+    is_slip = _shows_a_slip(replace(turn, raw_output=raw), _norms(turn, sender))
+    if has_same_prompt and not is_slip and comes_again is None:
+        await repeat()
+    if is_slip or comes_again:
+        turn.raw_output = raw
 
 
 def _can_have_a_twin(turn: Turn) -> bool:
