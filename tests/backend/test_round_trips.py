@@ -16,7 +16,7 @@ URL = "http://127.0.0.1:1"
 # In the order of CAUSES: healthy, wrong parser, no parser, template without tools, dropped results, stream fault.
 MOST_TRIPS = {
     "vllm": (4, 5, 6, 5, 5, 5),
-    "sglang": (4, 6, 6, 5, 5, 7),
+    "sglang": (4, 6, 6, 5, 5, 6),
     "llamacpp": (3, 5, 5, 4, 4, 5),
     "gateway": (3, 3, 4, 5, 5, 4),
 }
