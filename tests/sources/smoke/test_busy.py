@@ -10,7 +10,7 @@ from roofline_mcp.recording.report import load_report
 from tests.sources.smoke.test_limits import Slow
 from tests.support.gateway import DROP, Twist, spell
 from tests.support.harness import assert_judged_the_same_again, engine, first_cause, gateway, statuses
-from tests.support.real_life import CHAT, Dying, RateLimited, recorded, timed, with_progress
+from tests.support.real_life import CHAT, Dying, RateLimited, dropped, recorded, refused, timed, with_progress
 from tests.support.transports import InMemory
 from tests.support.twists import as_markup, calls_become, on_finish
 
@@ -108,6 +108,12 @@ def test_a_server_that_dies_leaves_its_checks_and_the_request_that_it_died_in(ca
     stored = load_report(caller.store, result.report_id).exchanges
     assert any(turn.curl for turn in stored if turn.check == "typed_arguments")
     anyio.run(assert_judged_the_same_again, caller, result)
+
+
+@pytest.mark.parametrize("afterwards", [refused, dropped, lambda: httpx.Response(502)])
+def test_a_request_that_is_sent_after_the_death_is_not_named(caller, afterwards):
+    recording, _ = recorded(caller, Dying(gateway(), "create_event", afterwards=afterwards), concurrency=1)
+    assert recording.early_end.detail.startswith("The server went away during the request `typed_arguments` (whole).")
 
 
 def test_the_faults_seen_before_it_died_are_kept(caller):

@@ -38,8 +38,8 @@ class Guest:
         self.questions: dict[Turn, Question] = {}
         self._http, self._deadline, self._pace = http, deadline, Pace()
         self.meter = Meter(self._pace)
-        # Those that broke off since the server was last seen to be up.
-        self._cut_off: list[Turn] = []
+        # Those that broke off since the server was last seen to be up, each with whether it was sent before any had.
+        self._cut_off: dict[Turn, bool] = {}
         # The refusal after which nothing more is sent.
         self._turned_away: Turn | None = None
 
@@ -75,13 +75,13 @@ class Guest:
         """For the holder of all the places. One look settles it for all the requests that broke off together."""
         if turn not in self._cut_off and turn.reply.ending != "unreachable":
             return
-        cut_off = list(self._cut_off)
+        in_flight = self._in_flight
         for pause_s in _LOOKS_THROUGH_A_GATEWAY_S if turn.reply.status > 500 else _LOOKS_S:
             await anyio.sleep(pause_s)
             if await self._still_serves():
                 self._cut_off.clear()
                 return
-        raise endings.end_as_lost(cut_off, self._served[-1] if self._served else None)
+        raise endings.end_as_lost(in_flight, self._served[-1] if self._served else None)
 
     async def _still_serves(self) -> bool:
         """A proxy lists its models with no engine behind it, so ask again for something that was served before."""
@@ -96,8 +96,13 @@ class Guest:
         assert refusal.exchange
         may_be_loading = self._served and refusal.reply.status == 503 and retry_after_s(refusal.exchange) is None
         if may_be_loading and not await endings.lists_models(self._http):
-            raise endings.end_as_lost(self._cut_off, self._served[-1])
+            raise endings.end_as_lost(self._in_flight, self._served[-1])
         raise endings.end_as_busy(refusal, self._http)
+
+    @property
+    def _in_flight(self) -> list[Turn]:
+        """Those that were open when the server died. A dying process still accepts the next ones for a moment."""
+        return [turn for turn, was_open in self._cut_off.items() if was_open]
 
     @property
     def _served(self) -> list[Turn]:
@@ -125,6 +130,7 @@ class Guest:
             except Unreachable:
                 return Exchange("POST", question.path, request, ending="unreachable")
 
+        broken_before = set(self._cut_off)
         exchange = await post()
         if waits and exchange.status in BUSY_STATUSES:
             exchange = await http.backoff.retry(exchange, post, self._patience_s)
@@ -134,7 +140,7 @@ class Guest:
         self.questions[turn] = question
         self.meter.count_tokens(turn.reply)
         if is_cut_off(turn):
-            self._cut_off.append(turn)
+            self._cut_off[turn] = broken_before.isdisjoint(self._cut_off)
         if endings.is_last_straw(turn, list(self.questions)):
             is_time_up = anyio.current_time() >= self._deadline
             end = endings.out_of_time(self.meter.speed().seconds, http) if is_time_up else endings.too_slow(turn)
