@@ -21,8 +21,12 @@ TurnSource = Literal["probe", "replay", "paste", "tap", "transcript"]
 LIVE_SOURCES: tuple[TurnSource, ...] = ("probe", "replay")
 Verdict = Literal["pass", "fail", "inconclusive", "unreachable"]
 CheckStatus = Literal["pass", "fail", "warn", "skip"]
+# Why a smoke test stopped before its last reply.
+EndReason = Literal["cancelled", "too_slow", "rate_limited", "server_lost"]
 # How a detection or a recommendation is known.
 Basis = Literal["proven", "documented", "inferred", "unknown"]
+# In bytes of JSON, so that a whole result stays under 8 KB.
+LARGEST_RESULT = 7600
 
 # Steps done, steps in all if known, and what is happening now.
 Progress = Callable[[float, float | None, str], Awaitable[None]]

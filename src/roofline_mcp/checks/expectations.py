@@ -9,7 +9,7 @@ from roofline_mcp.checks.beside_a_call import lost_text_issues, unless_format_ha
 from roofline_mcp.checks.cuts import cut_issues, hidden_cut_issues, window_issues
 from roofline_mcp.checks.edges import edge_issues, has_edges
 from roofline_mcp.checks.issues import Blame, Issue
-from roofline_mcp.checks.norms import Norms, tokens_in_calls
+from roofline_mcp.checks.norms import MOST_CHARACTERS_PER_TOKEN, Norms, tokens_in_calls
 from roofline_mcp.checks.prompts import prompt_issues, reaches_prompt
 from roofline_mcp.checks.reply import reply_issues
 from roofline_mcp.checks.values import ABSENT, CUT, MISSING, Difference, differences, value_issue
@@ -30,8 +30,6 @@ _EXPLAIN_AN_ABSENCE = (
     Symptom.ANSWER_IN_THINKING,
     Symptom.GIBBERISH,
 )
-# No tokenizer packs more of our texts into a token.
-_MOST_CHARACTERS_PER_TOKEN = 9
 _TWO_CALLS_COST = 1.6
 
 
@@ -203,4 +201,4 @@ def _is_too_cheap(turn: Turn, wanted: Json, norms: Norms) -> bool:
     beyond_the_simplest = len(json.dumps(wanted, ensure_ascii=False)) - 40
     if not (spent and cost) or beyond_the_simplest <= 0:
         return False
-    return spent < cost + beyond_the_simplest / _MOST_CHARACTERS_PER_TOKEN
+    return spent < cost + beyond_the_simplest / MOST_CHARACTERS_PER_TOKEN

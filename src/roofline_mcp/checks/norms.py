@@ -11,7 +11,9 @@ from roofline_mcp.recording.turn import Turn, Way
 
 # More than this for the simplest call means that the count includes thinking that we were not shown.
 _MOST_TOKENS_OF_ONE_CALL = 70
-_CHARACTERS_PER_TOKEN = 4
+CHARACTERS_PER_TOKEN = 4
+# No tokenizer packs more of our texts into a token.
+MOST_CHARACTERS_PER_TOKEN = 9
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,6 @@ class Norms:
 def tokens_in_calls(turn: Turn) -> int | None:
     """The output tokens that prose and thinking do not account for, if there is too little of those to matter."""
     prose = len(turn.reply.content.strip()) + len(turn.reply.reasoning.strip())
-    if turn.reply.output_tokens is None or prose > 12 * _CHARACTERS_PER_TOKEN:
+    if turn.reply.output_tokens is None or prose > 12 * CHARACTERS_PER_TOKEN:
         return None
-    return turn.reply.output_tokens - prose // _CHARACTERS_PER_TOKEN
+    return turn.reply.output_tokens - prose // CHARACTERS_PER_TOKEN

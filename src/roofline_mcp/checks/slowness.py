@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 
+from roofline_mcp.checks.norms import CHARACTERS_PER_TOKEN, MOST_CHARACTERS_PER_TOKEN
 from roofline_mcp.recording.turn import Turn
 from roofline_mcp.wire.reply import Reply
 
-_CHARACTERS_PER_TOKEN = 4
-# No tokenizer packs more into a token, so a longer text has passed its budget.
-_MOST_CHARACTERS_PER_TOKEN = 9
 # A reply is stuck once it has taken this many times what the others show that it needs, and then some.
 _TIMES_TOO_LONG, _SLACK_S, _SLACK_OF_A_TWIN_S = 3, 10, 3
 
@@ -18,7 +16,7 @@ def has_begun(reply: Reply) -> bool:
 
 def tokens_of(reply: Reply) -> int:
     """As the server counts them, or else as we estimate."""
-    return reply.output_tokens or _characters_of(reply) // _CHARACTERS_PER_TOKEN
+    return reply.output_tokens or _characters_of(reply) // CHARACTERS_PER_TOKEN
 
 
 def is_too_slow(turn: Turn, run: Sequence[Turn]) -> bool:
@@ -28,7 +26,7 @@ def is_too_slow(turn: Turn, run: Sequence[Turn]) -> bool:
         return False
     if reply.ending == "timed_out" and has_begun(reply):
         # A client's first request has shown that it is served once its reply begins.
-        return not turn.probe.full_size and _characters_of(reply) <= budget * _MOST_CHARACTERS_PER_TOKEN
+        return not turn.probe.full_size and _characters_of(reply) <= budget * MOST_CHARACTERS_PER_TOKEN
     served = [each for each in run if each.reply.usable]
     # No other request shows how long so large a prompt takes to read.
     if not served or turn.probe.full_size:

@@ -8,6 +8,8 @@ from roofline_mcp.text import duration, excerpt
 from roofline_mcp.wire.backoff import retry_after_s
 from roofline_mcp.wire.client import Exchange, Http
 
+# From an engine that is loading, or a gateway that cannot reach one.
+NO_ENGINE_STATUSES = (502, 503, 504)
 _WEB_PAGE = re.compile(r"(?i)\s*<(?:!doctype )?html")
 
 

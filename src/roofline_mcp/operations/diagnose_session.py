@@ -24,10 +24,10 @@ from roofline_mcp.recording.judgement import FailureRate, Finding
 from roofline_mcp.recording.report import save_report
 from roofline_mcp.recording.session_report import make_session_report
 from roofline_mcp.recording.timeline import Row, fold
-from roofline_mcp.restart.offer import LARGEST_RESULT, add_change, fit_diff
+from roofline_mcp.restart.offer import add_change, fit_diff
 from roofline_mcp.sources.examination import Examination, examine, examine_on_server
 from roofline_mcp.sources.session import Session, open_session
-from roofline_mcp.vocabulary import Client, Verdict
+from roofline_mcp.vocabulary import LARGEST_RESULT, Client, Verdict
 
 _USUAL_REPEAT, _MOST_LATER_REFUSALS = 3, 3
 # The timeline gets the room that the rest of the result leaves.

@@ -7,7 +7,7 @@ import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import anyio
 import anyio.to_thread
@@ -35,12 +35,11 @@ from roofline_mcp.recording.turn import Depth
 from roofline_mcp.sources.baseline import open_baseline
 from roofline_mcp.sources.smoke.runner import OnDoubt, SmokeOptions, SmokeRun
 from roofline_mcp.text import redact
-from roofline_mcp.vocabulary import Client, Verdict
+from roofline_mcp.vocabulary import LARGEST_RESULT, Client, EndReason, Verdict
 
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 2, "unreachable": 2}
 # A run that takes longer has its speed in the result.
 _SLOW_RUN_S = 30
-_LARGEST_RESULT = 7600
 
 
 class Arguments(ToolArguments):
@@ -69,7 +68,7 @@ class SmokeResult(ToolResult):
     # With `repeat`.
     failure_rate: FailureRate | None = None
     # Why some checks have no result.
-    unfinished: Literal["cancelled", "too_slow", "rate_limited", "server_lost"] | None = None
+    unfinished: EndReason | None = None
     # For a run that is slow or unfinished.
     speed: Speed | None = None
     # None when no probe was sent, or the report could not be stored.
@@ -292,7 +291,7 @@ def _with_changes_that_fit(smoked: Smoked) -> Result:
     result = Result(**dict(smoked.result), changes=list(changes))
 
     def is_too_large() -> bool:
-        return len(json.dumps(result.model_dump(), ensure_ascii=False).encode()) > _LARGEST_RESULT
+        return len(json.dumps(result.model_dump(), ensure_ascii=False).encode()) > LARGEST_RESULT
 
     if changes and is_too_large():
         result.checks = brief_checks(smoked.report.checks, room=0)

@@ -1,11 +1,11 @@
 """An engine's flags with their values, as a report keeps them for a later comparison."""
 
-import hashlib
 from collections.abc import Sequence
 
 from roofline_mcp.engines.arguments import scan
 from roofline_mcp.engines.programs import find_program
 from roofline_mcp.engines.secrets import gives_a_secret
+from roofline_mcp.hashes import sha256_of
 from roofline_mcp.text import REDACTED, encodable, redact
 
 # Where a server listens does not change its answers, and the model is compared by itself.
@@ -32,4 +32,4 @@ def launch_flags(argv: Sequence[str]) -> dict[str, str] | None:
 
 def _bounded(value: str) -> str:
     """A long value, such as a whole template, is known by its hash."""
-    return value if len(value) <= _LONGEST_VALUE else hashlib.sha256(value.encode()).hexdigest()
+    return value if len(value) <= _LONGEST_VALUE else sha256_of(value)

@@ -10,7 +10,7 @@ from roofline_mcp.models.detection import Detection
 from roofline_mcp.observations import Facts
 from roofline_mcp.recording.prompt_change import PromptChange
 from roofline_mcp.recording.turn import Probe, Turn
-from roofline_mcp.vocabulary import Engine
+from roofline_mcp.vocabulary import EndReason, Engine
 
 _SHORTEST_SILENCE_S = 5
 
@@ -121,7 +121,7 @@ class Speed:
 class EarlyEnd:
     """Why a smoke test stopped before its last reply."""
 
-    reason: Literal["cancelled", "too_slow", "rate_limited", "server_lost"]
+    reason: EndReason
     # A sentence of our own, which names the requests that were open where that matters.
     detail: str
     # The names of those that had not had all their replies.

@@ -19,8 +19,9 @@ from roofline_mcp.restart.proposal import (
     propose_for_backend,
     propose_without_launch,
 )
+from roofline_mcp.vocabulary import LARGEST_RESULT
 
-LARGEST_RESULT, _SHORTEST_DIFF = 7600, 500
+_SHORTEST_DIFF = 500
 
 
 class HasChange(Protocol):

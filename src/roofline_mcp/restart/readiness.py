@@ -6,6 +6,7 @@ from typing import Literal
 import anyio
 
 from roofline_mcp.catalog.engines import known_engines
+from roofline_mcp.engines.status import NO_ENGINE_STATUSES
 from roofline_mcp.errors import ManagerFailed, Unreachable
 from roofline_mcp.json_values import text_at
 from roofline_mcp.policy import Endpoint
@@ -18,7 +19,7 @@ from roofline_mcp.wire.pace import Limits
 
 Answer = Literal["ready", "not_ready", "wants_key"]
 _PROBE = Limits(total_s=10, stall_s=10)
-_NOT_READY = (0, 502, 503, 504)
+_NOT_READY = (0, *NO_ENGINE_STATUSES)
 
 
 async def probe(http: Http) -> Answer:

@@ -9,13 +9,13 @@ from roofline_mcp.backend.caller import Caller
 from roofline_mcp.backend.target import Target
 from roofline_mcp.engines.identify import identify
 from roofline_mcp.engines.processes import engine_at
+from roofline_mcp.engines.status import NO_ENGINE_STATUSES
 from roofline_mcp.errors import Loading, NotAnApi, Unauthorized, Unreachable
 from roofline_mcp.restart.readiness import pause, probe
 from roofline_mcp.text import duration
 from roofline_mcp.wire.reply import ROUTES
 
 _SHORTEST_PAUSE_S = 0.25
-_NO_ENGINE_YET = (502, 503, 504)
 
 
 class Wait:
@@ -64,7 +64,9 @@ class Wait:
         except Unreachable as error:
             return error
         return (
-            Loading(f"{url} serves no chat request yet (HTTP {status}).", advice) if status in _NO_ENGINE_YET else None
+            Loading(f"{url} serves no chat request yet (HTTP {status}).", advice)
+            if status in NO_ENGINE_STATUSES
+            else None
         )
 
     async def _pause(self, target: Target) -> None:

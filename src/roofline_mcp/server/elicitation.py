@@ -1,12 +1,12 @@
 """Putting a yes-or-no question to the person behind the client, on both protocol eras."""
 
-import hashlib
 from typing import Any
 
 from mcp import MCPError, types
 from mcp.server import ServerRequestContext
 
 from roofline_mcp.backend.caller import Confirm, QuestionPending
+from roofline_mcp.hashes import sha256_of
 
 # From this revision on the server cannot send requests: it returns the question, and the client repeats the call.
 _FIRST_REVISION_WITHOUT_BACK_CHANNEL = "2026-07-28"
@@ -56,4 +56,4 @@ def _decision(answer: types.ElicitResult) -> bool | None:
 
 
 def _digest(question: str) -> str:
-    return hashlib.sha256(question.encode("utf-8", "replace")).hexdigest()
+    return sha256_of(question)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from roofline_mcp.checks.slowness import has_begun, is_too_slow
-from roofline_mcp.engines.status import raise_if_no_engine_answers, raise_if_not_ready
+from roofline_mcp.engines.status import NO_ENGINE_STATUSES, raise_if_no_engine_answers, raise_if_not_ready
 from roofline_mcp.errors import Unreachable
 from roofline_mcp.recording.recording import EarlyEnd
 from roofline_mcp.recording.turn import Turn
@@ -77,7 +77,7 @@ async def lists_models(http: Http) -> bool:
     except Unreachable:
         return False
     is_dropped = not listing.status and listing.ending == "dropped"
-    return not is_dropped and (listing.status not in (502, 503, 504) or retry_after_s(listing) is not None)
+    return not is_dropped and (listing.status not in NO_ENGINE_STATUSES or retry_after_s(listing) is not None)
 
 
 def _named(turns: Sequence[Turn]) -> str:

@@ -20,6 +20,7 @@ from roofline_mcp.concurrency import gather
 from roofline_mcp.doors import Door
 from roofline_mcp.engines.status import raise_if_no_engine_answers, raise_if_not_ready
 from roofline_mcp.errors import BadInput, Unreachable, sole_error
+from roofline_mcp.models.detection import Detection
 from roofline_mcp.recording.recording import EarlyEnd, Recording
 from roofline_mcp.recording.turn import Depth, Probe, Sample, Turn
 from roofline_mcp.sources.smoke.endings import EndRun, out_of_time
@@ -185,7 +186,7 @@ class _Hop:
             self._probes = [probe for probe in self._probes if not probe.is_about_thinking] or self._probes
             engine = sender.server.facts.engine
             sender.thinking_off = {api: thinking_fields(engine, model, api, thinks=False) for api in ROUTES}
-        sender.meter.model_thinks |= bool(model and model.thinks_by_default and not options.no_thinking)
+        self._note_whether_it_thinks(model)
         sender.meter.wanted = sum(planned_replies(probe, options.repeat) for probe in self._probes)
 
     async def _probe(self) -> None:
@@ -213,6 +214,9 @@ class _Hop:
         model = self._connection.stack.detection
         if model and False in (model.shows_tools, model.keeps_results):
             self._doubt()
+        self._note_whether_it_thinks(model)
+
+    def _note_whether_it_thinks(self, model: Detection | None) -> None:
         self._sender.meter.model_thinks |= bool(model and model.thinks_by_default and not self._options.no_thinking)
 
     async def _fetch_the_history_prompt(self) -> None:
@@ -277,9 +281,10 @@ class _Hop:
     async def _ask_one(self, question: Question) -> Turn:
         turn = await self._sender.ask(question)
         self._turns.append(turn)
-        if any(issue.blame in (Blame.STACK, Blame.SUSPECT) for issue in probe_issues(turn, Norms())):
+        issues = probe_issues(turn, Norms())
+        if any(issue.blame in (Blame.STACK, Blame.SUSPECT) for issue in issues):
             self._doubt()
-        await self._sender.look_behind(turn)
+        await self._sender.look_behind(turn, issues)
         return turn
 
     async def _ask_other_wordings(self, probe: Probe) -> list[Turn]:

@@ -3,11 +3,10 @@
 import itertools
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
-from roofline_mcp.checks.expectations import probe_issues
-from roofline_mcp.checks.norms import Norms
+from roofline_mcp.checks.issues import Issue
 from roofline_mcp.checks.prompts import may_be_the_prompt
 from roofline_mcp.checks.unanswered import is_cut_off
 from roofline_mcp.concurrency import gather
@@ -54,9 +53,8 @@ class Sender:
         meter.count_reply()
         return turn
 
-    async def look_behind(self, turn: Turn) -> None:
+    async def look_behind(self, turn: Turn, issues: Sequence[Issue]) -> None:
         """Note the raw output of a reply that is in doubt. A look-up may want its prompt next, so ask for that too."""
-        issues = probe_issues(turn, Norms())
         is_doubtful = issues or len(turn.reply.content) > _LONG_ANSWER
         if not (is_doubtful and turn.exchange and turn.reply.usable and turn.reply.api == "chat"):
             return
