@@ -55,6 +55,12 @@ def free_port() -> int:
         return probe.getsockname()[1]
 
 
+def client_of(url: str, timeout_s: float = 120) -> httpx.Client:
+    """Each request gets a new connection: llama-server at times drops one that is used again right after a stream."""
+    limits = httpx.Limits(max_keepalive_connections=0)
+    return httpx.Client(base_url=url, trust_env=False, timeout=timeout_s, limits=limits)
+
+
 @contextlib.contextmanager
 def running(command: Command, folder: Path) -> Iterator[Running]:
     """The server, once it is ready. It runs in `folder`, and logs there.
@@ -82,10 +88,10 @@ def running(command: Command, folder: Path) -> Iterator[Running]:
 
 def _wait_until_ready(process: subprocess.Popen, command: Command, log: Path) -> None:
     deadline = time.monotonic() + _READY_TIMEOUT_S
-    with httpx.Client(trust_env=False, timeout=30) as client:
+    with client_of(command.url, 30) as client:
         while process.poll() is None and time.monotonic() < deadline:
             with contextlib.suppress(httpx.TransportError):
-                if client.get(command.url + command.ready_path).is_success:
+                if client.get(command.ready_path).is_success:
                     return
             time.sleep(0.2)
     outcome = "did not get ready" if process.returncode is None else f"exited with status {process.returncode}"

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 
-import httpx
 import pytest
 
 from roofline_mcp.catalog.engines import known_engine
@@ -17,6 +16,7 @@ from roofline_mcp.wire.reply import ROUTES
 from roofline_mcp.wire.write import write_request
 from tests.real.engines import programs
 from tests.real.engines.lab import ONE_SLOT
+from tests.real.engines.process import client_of
 
 COMMAND = (sys.executable, "-m", "roofline_mcp")
 RULES = "Answer with one word. " + " ".join(f"Rule {number} holds." for number in range(20))
@@ -48,7 +48,7 @@ def tap(server, recording):
 def converse(url, api="chat", system=lambda number: RULES, reminds=False):
     """Four turns. It gives the share of the earlier prompts that the server says it reused, and the tokens left."""
     history, replies = [], []
-    with httpx.Client(base_url=url, trust_env=False, timeout=120) as client:
+    with client_of(url) as client:
         model = client.get("/v1/models").json()["data"][0]["id"]
         for number in range(1, 5):
             notes = " ".join(f"Note {number}.{note} is filed." for note in range(10))

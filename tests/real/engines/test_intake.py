@@ -8,7 +8,6 @@ import threading
 from dataclasses import replace
 
 import anyio
-import httpx
 import pytest
 
 from roofline_mcp.catalog.engines import known_engine
@@ -20,6 +19,7 @@ from roofline_mcp.wire.write import write_request
 from tests.real.engines import programs
 from tests.real.engines.lab import SGLANG_HEALTHY, VLLM_HEALTHY
 from tests.real.engines.model import MODEL
+from tests.real.engines.process import client_of
 
 ROUTES = {"chat": "/v1/chat/completions", "messages": "/v1/messages", "responses": "/v1/responses"}
 SCRIPTS = (
@@ -155,7 +155,7 @@ def prompt_catcher():
 def test_a_python_front_end(lab, tmp_path, engine, version, flags, text):
     command = getattr(lab, f"{engine}_command")(*flags, "--chat-template", template_file(tmp_path, text))
     memory = tmp_path / "replies"
-    with prompt_catcher() as (url, prompts), httpx.Client(base_url=command.url, trust_env=False, timeout=60) as client:
+    with prompt_catcher() as (url, prompts), client_of(command.url) as client:
 
         def real_prompt(route, body):
             for reply in memory.glob("*"):
@@ -182,7 +182,7 @@ def test_llama_server(lab, tmp_path, text):
         "{{ raise_exception('<<' ~ prompt ~ '>>') if 'USER' in prompt and '7' in prompt and tell else prompt }}"
     )
     flags = ("--chat-template-file", template_file(tmp_path, telling), "--chat-template-kwargs", '{"tell": true}')
-    with lab.llama_server(*flags) as server, httpx.Client(base_url=server.url, trust_env=False, timeout=60) as client:
+    with lab.llama_server(*flags) as server, client_of(server.url) as client:
 
         def real_prompt(route, body):
             message = client.post(route, json=body).json()["error"]["message"]

@@ -6,15 +6,15 @@ import pytest
 from tests.real.engines.agent import HEALTHY, agent_beside, diagnose, doctor, outcome
 from tests.real.engines.lab import ONE_SLOT
 from tests.real.engines.model import DROP_TOOL_RESULTS, edited_template
+from tests.real.engines.process import client_of
 
 
 def doctor_under_a_liveness_probe(server):
     """`/health` must answer within 1 s throughout. Each poll has a new connection, as those of Kubernetes do."""
-    limits = httpx.Limits(max_keepalive_connections=0)
-    with ThreadPoolExecutor() as pool, httpx.Client(timeout=600, limits=limits, trust_env=False) as client:
+    with ThreadPoolExecutor() as pool, client_of(server.url, 600) as client:
         run, waits = pool.submit(doctor, server), []
         while wait([run], timeout=0.2).not_done:
-            waits.append(client.get(f"{server.url}/health").raise_for_status().elapsed.total_seconds())
+            waits.append(client.get("/health").raise_for_status().elapsed.total_seconds())
     print(f"The slowest of {len(waits)} answers of /health took {max(waits):.2f} s.")
     assert max(waits) < 1
     return run.result()
