@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from tests.real.engines import programs
+from tests.real.engines import llama_builds, programs
 from tests.real.engines.install import CACHE, INSIDE, run
 from tests.real.engines.model import MODEL, hub_cache, model_gguf, thinking_model_gguf
 from tests.real.engines.process import Command, Running, free_port, running
@@ -46,7 +46,7 @@ class Lab(contextlib.ExitStack):
 
     def fast_llama_server(self, *flags: str) -> AbstractContextManager[Running]:
         """It writes twice as fast, and takes a C++ compiler to build: for slow tests only."""
-        return self.start(self._llama_server(programs.fast_llama_server_program(), "-m", str(model_gguf()), *flags))
+        return self.start(self._llama_server(llama_builds.fast_llama_server_program(), "-m", str(model_gguf()), *flags))
 
     def llama_router(self) -> AbstractContextManager[Running]:
         """llama-server with no model of its own, which starts a child for the model on first use."""
@@ -65,7 +65,7 @@ class Lab(contextlib.ExitStack):
     def thinking_llama_server_command(self, *flags: str) -> Command:
         """A model that really thinks, for slow tests only. `-t 2` doubles its speed if nothing else runs."""
         model = ("-m", str(thinking_model_gguf()))
-        return self._llama_server(programs.fast_llama_server_program(), *model, *ONE_SLOT, *_BRIEF_THINKING, *flags)
+        return self._llama_server(llama_builds.fast_llama_server_program(), *model, *ONE_SLOT, *_BRIEF_THINKING, *flags)
 
     def vllm_command(self, *flags: str) -> Command:
         """vLLM's real command line, routes, templates and parsers. Its tokens come from the real model."""
