@@ -31,12 +31,14 @@ command = { start = ["teapot", "serve"], serving_programs = ["teapot"] }
 model = { spellings = ["--leaves"] }
 port = { spellings = ["--port"] }
 tool_parser = { spellings = ["--strainer"] }
+reasoning_parser = { file = "caddy.yml", key = ["brew", "steep"] }
 
 [parsers]
 chosen = "named"
 how_to_set = "`--strainer TOOL`."
 tool.hermes.names = ["fine"]
 tool.mistral.names = ["coarse"]
+reasoning.think.names = ["long"]
 
 [fixes]
 context_too_small = "Take a larger pot."
@@ -87,6 +89,14 @@ def test_its_command_is_read_and_edited(run):
 def test_a_model_gets_a_fresh_command_for_it(run):
     result = run("flags", MODEL_FOLDER, "--engine", "teapot")
     assert result["command"] == f"teapot serve --leaves {MODEL_FOLDER} --strainer fine"
+
+
+def test_a_setting_that_lives_in_a_file_is_given_in_words_and_never_as_a_flag(run):
+    words = "`--strainer fine`, and `brew.steep` set to `long` in caddy.yml"
+    result = run("recommend", "Qwen3-8B", "--engine", "teapot")
+    assert (result["flags"], words in result["summary"]) == (["--strainer", "fine"], True)
+    result = run("flags", "--command", "teapot serve --leaves Qwen3-8B")
+    assert (result["diff"], result["next_step"]) == ("", f"Start the engine with {words}.")
 
 
 def test_its_messages_are_known_and_get_its_own_fix(run):

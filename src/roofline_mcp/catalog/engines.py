@@ -58,7 +58,7 @@ class Syntax:
 
 @dataclass(frozen=True, eq=False)
 class Option:
-    """One flag of one engine. `name` is the same for every engine that has such a flag."""
+    """One flag of one engine, or one key of its `file`. `name` is the same for every engine that has such a setting."""
 
     name: str
     spellings: Sequence[str] = ()
@@ -70,10 +70,17 @@ class Option:
     variable: str | None = None
     ignored_if_joined: bool = False
     is_secret: bool = False
+    file: str | None = None
+    key: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if bool(self.file) != bool(self.key) or (self.file and self.spellings):
+            raise ValueError(f"`{self.name}` needs both `file` and `key` and no `spellings`, or neither.")
 
     @property
     def flag(self) -> str:
-        return self.spellings[0]
+        """What its user calls it: the flag that we write, or else its keys or its variable."""
+        return self.spellings[0] if self.spellings else ".".join(self.key) or self.variable or self.name
 
     @property
     def is_carried_over(self) -> bool:

@@ -1,5 +1,6 @@
-"""The few settings that a fix may change, and the flags that give them to an engine."""
+"""The few settings that a fix may change, and the flags or the keys of a file that give them to an engine."""
 
+import shlex
 from dataclasses import dataclass, fields, replace
 from typing import Literal, get_args
 
@@ -67,13 +68,25 @@ def wanted_options(engine: Engine, settings: ParserSettings) -> dict[str, Wanted
 
 
 def flags_for(engine: Engine, settings: ParserSettings) -> list[str]:
-    """The words that give these settings to a fresh command."""
+    """The words that give these settings to a fresh command. Those that live in a file are not among them."""
     words = []
     for name, value in wanted_options(engine, settings).items():
-        flag = known_engine(engine).options[name].flag
-        if value:
-            words += [flag] if value is True else [flag, value]
+        option = known_engine(engine).options[name]
+        if value and option.spellings:
+            words += [option.flag] if value is True else [option.flag, value]
     return words
+
+
+def settings_in_words(engine: Engine, settings: ParserSettings) -> str:
+    """The flags and the keys of files, to follow "Start it with". Empty if there is nothing to set."""
+    flags, by_file = flags_for(engine, settings), dict[str, list[str]]()
+    for name, value in wanted_options(engine, settings).items():
+        option = known_engine(engine).options[name]
+        if value and option.file:
+            shown = "true" if value is True else value
+            by_file.setdefault(option.file, []).append(f"`{option.flag}` set to `{shown}`")
+    in_files = [f"{' and '.join(keys)} in {file}" for file, keys in by_file.items()]
+    return ", and ".join([f"`{shlex.join(flags)}`", *in_files] if flags else in_files)
 
 
 def takes_option(engine: Engine, version: str | None, name: str) -> bool:

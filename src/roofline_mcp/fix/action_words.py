@@ -12,7 +12,7 @@ from roofline_mcp.fix.action import Action, AsMeasured, Follow, GoBack, LeaveBug
 from roofline_mcp.fix.decide import PARSER_CAUSES
 from roofline_mcp.fix.fitting import Fitter
 from roofline_mcp.fix.fix import Fix
-from roofline_mcp.fix.in_force import flags_not_in_force
+from roofline_mcp.fix.in_force import words_not_in_force
 from roofline_mcp.recording.recording import Stack
 
 # With its flags. More than this reads as a list of guesses.
@@ -85,15 +85,15 @@ def _of_a_bug(action: LeaveBug, fitter: Fitter, door: Door) -> Iterator[str | No
 
 
 def _of_flags(cause: str, fix: Fix, stack: Stack) -> Iterator[str]:
-    flags = f"`{shlex.join(flags_not_in_force(fix, stack) or fix.flags)}`"
+    flags = words_not_in_force(fix, stack) or fix.in_words
     if cause == "parser_name_unknown":
         if fix.release:
             yield f"Upgrade {title_of(fix.engine)} to {fix.release} or later, which has a parser of that name."
-        if fix.flags:
+        if flags:
             yield f"In {fix.registry.title} use {flags}."
     elif cause == "reasoning_parser_wrong" and "reasoning_parser" in fix.settings.unset:
-        flag = known_engine(fix.engine).options["reasoning_parser"].flag
-        yield f"Take `{flag}` out of the launch command: this model does not think."
+        option = known_engine(fix.engine).options["reasoning_parser"]
+        yield f"Take `{option.flag}` out of {option.file or 'the launch command'}: this model does not think."
     else:
         yield f"Start the engine with {flags}."
         if cause == "reasoning_parser_missing":

@@ -188,7 +188,7 @@ def _is_mended(cause: str, recommended: Fix, parsers: ParserEvidence) -> bool:
     kind = PARSER_CAUSES[cause]
     if known_engine(recommended.engine).parsers.chosen != "named":
         # Such an engine's flags only turn its parsers on.
-        return bool(recommended.flags) and cause.endswith("_missing")
+        return bool(recommended.in_words) and cause.endswith("_missing")
     wanted, in_use = recommended.parser(kind), parsers.in_use(kind)
     if wanted is None:
         return bool(cause == "reasoning_parser_wrong" and in_use.is_set and recommended.parser("tool"))

@@ -9,7 +9,7 @@ from roofline_mcp.fix.action_words import words_for
 from roofline_mcp.fix.decide import PARSER_CAUSES, fix_for_causes, likely_fix
 from roofline_mcp.fix.fitting import Fitter
 from roofline_mcp.fix.fix import Fix
-from roofline_mcp.fix.in_force import flags_not_in_force
+from roofline_mcp.fix.in_force import words_not_in_force
 from roofline_mcp.recording.judgement import Finding
 
 _SETTLED = "This was seen on the server itself. After the fix, run the same check again."
@@ -29,7 +29,7 @@ def findings_of(diagnosis: Diagnosis, door: Door, proved: Fix | None = None) -> 
 def _changes_something(fix: Fix, diagnosis: Diagnosis) -> bool:
     # Some flags undo a fix's own, and a server that we saw fail may not run the command that we know.
     may_be_undone = diagnosis.is_live or "tool_parser_unset" in diagnosis.facts
-    return bool(may_be_undone or fix.release or fix.settings.unset or flags_not_in_force(fix, diagnosis.stack))
+    return bool(may_be_undone or fix.release or fix.settings.unset or words_not_in_force(fix, diagnosis.stack))
 
 
 def _finding(suspect: Suspect, fix: Fix | None, fitter: Fitter, door: Door) -> Finding:

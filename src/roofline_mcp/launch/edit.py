@@ -12,7 +12,7 @@ from roofline_mcp import files
 from roofline_mcp.catalog.engines import Option, known_engine
 from roofline_mcp.catalog.launchers import FrontEnd
 from roofline_mcp.engines.arguments import find_option
-from roofline_mcp.engines.flags import ParserSettings, Wanted, flags_for, wanted_options
+from roofline_mcp.engines.flags import ParserSettings, Wanted, flags_for, settings_in_words, wanted_options
 from roofline_mcp.errors import Refused, RooflineError
 from roofline_mcp.launch import placement
 from roofline_mcp.launch.candidates import Candidates
@@ -67,6 +67,7 @@ def edit_launch(launch: Launch, settings: ParserSettings) -> LaunchEdit:
     flags = shlex.join(flags_for(engine, settings))
     advice = f"Add by hand: {flags}" if flags else "Take the flags out by hand."
     after, warnings = launch, list[str]()
+    _refuse_keys_of_files(launch, settings)
     _refuse_placeholders(launch, wanted)
     _refuse_dotted_keys(launch, wanted, advice)
     if launch.started.front_end:
@@ -80,6 +81,18 @@ def edit_launch(launch: Launch, settings: ParserSettings) -> LaunchEdit:
     diff = "".join(unified_diff(old, new, warnings.append) for old, new in changed)
     changes = tuple(Change(old.path, old.content, new.content) for old, new in changed if old.path)
     return LaunchEdit(changes, diff, tuple(dict.fromkeys((*_reach(launch, after), *warnings))), after)
+
+
+def _refuse_keys_of_files(launch: Launch, settings: ParserSettings) -> None:
+    engine = launch.command.engine
+    for name, value in wanted_options(engine, settings).items():
+        option = known_engine(engine).options[name]
+        if option.file and not _holds(launch, name, value):
+            words = settings_in_words(engine, settings)
+            raise CannotEdit(
+                f"`{option.flag}` is no flag, but a key of {option.file}.",
+                f"Start the engine with {words}." if words else "Take it out by hand.",
+            )
 
 
 def _refuse_placeholders(launch: Launch, wanted: Mapping[str, Wanted]) -> None:

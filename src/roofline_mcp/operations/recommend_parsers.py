@@ -1,7 +1,6 @@
 """Choose the tool and reasoning parsers for a model and engine release, before a restart. With `prove`, the engine's
 own parser code first reads sample calls from the model's template; no GPU is used."""
 
-import shlex
 from dataclasses import replace
 from typing import Literal
 
@@ -139,9 +138,9 @@ def _of_the_release(measured: Measured | None, typed: str | None) -> list[str]:
 
 def _summary(detection: Detection, fix: Fix) -> str:
     subject = f"{detection.model} on {fix.registry.title}"
-    if fix.flags:
+    if fix.in_words:
         lacking = "; it gets no tool parser" if fix.registry.tool_parsers and not fix.parser("tool") else ""
-        return f"For {subject}, use `{shlex.join(fix.flags)}` ({fix.confidence}){lacking}."
+        return f"For {subject}, use {fix.in_words} ({fix.confidence}){lacking}."
     if fix.confidence == "unknown":
         return f"No parser is known for {subject}."
     return f"For {subject}, set no parser flag ({fix.confidence})."
@@ -153,9 +152,9 @@ def _next_step(detection: Detection, fix: Fix, measured: Measured | None) -> str
         return "Do not count on these flags: see `proof`, then try a later {option:engine_version} or the other engine."
     if fix.confidence == "unknown":
         return _way_to_know(detection, can_prove)
-    if not fix.flags:
+    if not fix.in_words:
         return "{Call:run_smoke} to check the running server."
-    purpose = "to put the flags into the launch definition."
+    purpose = "to put the flags into the launch definition." if fix.flags else "for the change to that file."
     if measured and measured.upgrade and measured.gains_by_upgrade:
         upgrade = f"Upgrade to {measured.title(measured.upgrade)} or later (see `warnings`)"
         return upgrade + ", then {call:render_launch_flags} " + purpose

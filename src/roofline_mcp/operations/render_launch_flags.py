@@ -12,7 +12,7 @@ from roofline_mcp.backend.target import Target, launch_of, resolve_target
 from roofline_mcp.catalog.engines import known_engine, title_of
 from roofline_mcp.doors import Door
 from roofline_mcp.engines.arguments import EngineCommand
-from roofline_mcp.engines.flags import flags_for, model_flag
+from roofline_mcp.engines.flags import flags_for, model_flag, settings_in_words
 from roofline_mcp.engines.programs import engine_of_model_file
 from roofline_mcp.errors import BadInput
 from roofline_mcp.fix.fix import Fix
@@ -86,7 +86,7 @@ async def run(arguments: Arguments, caller: Caller) -> Result:
     has_its_names = fix.registry.fit == "exact" and not (launch and launch.started.front_end)
     stale_names = unknown_names(launch.command, fix.registry) if launch and has_its_names else ()
     takes_no_names = known_engine(fix.engine).parsers.chosen != "named"
-    is_known = bool(parsers or fix.flags) or fix.confidence != "unknown" or takes_no_names
+    is_known = bool(parsers or fix.in_words) or fix.confidence != "unknown" or takes_no_names
     is_known = is_known and "tool" not in fix.withheld
     summary, next_step = _outcome(fix, proposal, launch, caller.door, is_known=is_known)
     return Result(
@@ -138,8 +138,9 @@ def _fresh_command(engine: Engine, model: str | None, flags: list[str]) -> str |
 
 def _outcome(fix: Fix, proposal: Proposal, launch: Launch | None, door: Door, *, is_known: bool) -> tuple[str, str]:
     is_any_release = launch and fix.registry.fit != "exact"
-    release, words = title_of(fix.engine) if is_any_release else fix.registry.title, flags_for(fix.engine, fix.settings)
-    flags = f"`{shlex.join(words)}`" if words else "no parser flag"
+    release = title_of(fix.engine) if is_any_release else fix.registry.title
+    words = settings_in_words(fix.engine, fix.settings)
+    flags = words or "no parser flag"
     if proposal.refusal:
         return f"{proposal.refusal.problem} There is no diff.", proposal.refusal.next_step
     if no_flags := known_engine(fix.engine).parsers.advice.get("no_flags"):
@@ -176,7 +177,7 @@ def _unchanged(fix: Fix, release: str, flags: str) -> str:
         return f"Nothing shows that the launch needs a change, so {release} keeps {flags}. See `warnings`."
     if fix.registry.tool_parsers and not fix.candidates["tool"]:
         return f"{release} has no tool parser for this model, so nothing changes. See `warnings`."
-    if not fix.flags:
+    if not fix.in_words:
         return f"The defaults of {release} are all that is needed, so nothing changes."
     if (measured := measured_for(fix)) and measured.faults and fix.registry.fit == "exact":
         return f"The launch already has the right flags, but {release} gets some calls wrong. See `warnings`."

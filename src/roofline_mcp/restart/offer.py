@@ -1,7 +1,6 @@
 """Putting one change of a launch into a tool's result, with what to do next."""
 
 import json
-import shlex
 from typing import Any, Protocol
 
 import anyio.to_thread
@@ -84,4 +83,4 @@ def _next_step(proposal: Proposal, door: Door) -> str:
     first = "First put the template where `warnings` says. " if proposal.template_step and proposal.command else ""
     if proposal.diff:
         return first + door.say("Apply `diff` and restart the engine, then {call:run_smoke}.")
-    return f"{first}Restart the engine with `{shlex.join(proposal.flags)}`, then {door.call('run_smoke')}."
+    return f"{first}Restart the engine with {proposal.in_words or 'that change'}, then {door.call('run_smoke')}."

@@ -43,6 +43,8 @@ class Proposal:
     obstacle: RooflineError | None = None
     # The fix's flags, with the path of its new template.
     flags: tuple[str, ...] = ()
+    # The same in words, with what is to be set in files.
+    in_words: str = ""
     # With no plan: what a person must do first for the engine to find the template. It is among the warnings too.
     template_step: str | None = None
 
@@ -82,7 +84,7 @@ def _with_template(
 ) -> Proposal:
     """Give the fix's new template a path, make the change with that, and say what is left to do by hand."""
     if fix.new_template is None:
-        return replace(change(fix, None), flags=tuple(fix.flags))
+        return replace(change(fix, None), flags=tuple(fix.flags), in_words=fix.in_words)
     try:
         handover = Handover.of(caller, target, launch, fix.engine, fix.new_template)
     except RooflineError as error:
@@ -97,6 +99,7 @@ def _with_template(
         diff=proposal.diff and proposal.diff + handover.shown_diff(is_for_patch=not proposal.plan_id),
         warnings=proposal.warnings if is_told else (str(step), *proposal.warnings),
         flags=tuple(fix.flags),
+        in_words=fix.in_words,
         template_step=step,
     )
 
