@@ -73,3 +73,11 @@ def test_other_served_models_are_named_until_one_is_chosen():
     assert "`other:latest`" in fit(served=("m", "other:latest")).warnings()[0]
     assert fit(served=("m", "other:latest"), asked_model="other").warnings() == []
     assert "does not list `typo`" in fit(asked_model="typo").warnings()[0]
+
+
+@pytest.mark.parametrize(("release", "is_warned"), [("0.24.0", True), ("0.32.6", True), ("0.32.7", False)])
+def test_namespaces_are_warned_of_until_the_release_that_expands_them(release, is_warned):
+    facts = ServerFacts(engine="ollama", version=release, served_models=("m",), model="m", context_tokens=131_072)
+    warnings = Fit(known_client("codex"), facts, "served").warnings()
+
+    assert any("`namespace`" in warning for warning in warnings) == is_warned

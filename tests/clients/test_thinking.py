@@ -15,8 +15,8 @@ def model(reasoning="think", **switch):
     )
 
 
-def switched_off(engine, api, detection):
-    return thinking_for(api, ServerFacts(engine=engine), detection, wanted=False)
+def switched_off(engine, api, detection, release=None):
+    return thinking_for(api, ServerFacts(engine=engine, version=release), detection, wanted=False)
 
 
 # Each row was seen to work on the real engine, with a template that shows the switch.
@@ -31,6 +31,7 @@ def switched_off(engine, api, detection):
         ("sglang", "responses", NO_EFFORT),
         ("llamacpp", "chat", SWITCH),
         ("llamacpp", "messages", SWITCH),
+        ("llamacpp", "responses", NO_EFFORT),
         ("ollama", "chat", {"reasoning_effort": "none"}),
         ("ollama", "messages", DISABLED),
         ("ollama", "responses", NO_EFFORT),
@@ -49,14 +50,15 @@ def test_the_models_own_switch_is_sent():
 
 
 @pytest.mark.parametrize(
-    ("engine", "detection", "flag"),
+    ("engine", "release", "detection", "flag"),
     [
-        ("llamacpp", model(enable_thinking=False), """--chat-template-kwargs '{"enable_thinking": false}'"""),
-        ("vllm", model(thinking=False), """--default-chat-template-kwargs '{"thinking": false}'"""),
+        ("llamacpp", "b9222", model(enable_thinking=False), """--chat-template-kwargs '{"enable_thinking": false}'"""),
+        ("llamacpp", "1.0", model(thinking=False), """--chat-template-kwargs '{"thinking": false}'"""),
+        ("vllm", None, model(thinking=False), """--default-chat-template-kwargs '{"thinking": false}'"""),
     ],
 )
-def test_a_switch_that_no_request_reaches_is_given_as_a_launch_flag(engine, detection, flag):
-    thinking = switched_off(engine, "responses", detection)
+def test_a_switch_that_no_request_reaches_is_given_as_a_launch_flag(engine, release, detection, flag):
+    thinking = switched_off(engine, "responses", detection, release)
 
     assert (thinking.request_fields, thinking.stays_on) == ({}, True)
     assert flag in thinking.advice

@@ -19,6 +19,8 @@ from roofline_mcp.engines.programs import version_of_image
         ("vllm-rs --server --m org/m", "vllm.rs", "org/m"),
         ("vllm-rs serve org/m", "vllm", "org/m"),
         ("ollama serve", "ollama", None),
+        ("/home/u/.local/bin/llama serve -hf org/m", "llamacpp", "org/m"),
+        ("llama server -m m.gguf", "llamacpp", "m.gguf"),
     ],
 )
 def test_the_engine_and_its_model_are_found(line, engine, model):
@@ -81,3 +83,19 @@ def test_each_engine_gets_only_its_own_flags():
         "llamacpp": "--jinja",
         "vllm.rs": "--enforce-parser t",
     }
+
+
+@pytest.mark.parametrize("line", ["llama cli -m m.gguf --jinja", "llama stack run starter", "vllm server m"])
+def test_another_subcommand_starts_no_engine(line):
+    assert read_command(line.split()) is None
+
+
+def test_of_a_list_of_hosts_or_names_one_is_taken():
+    command = read_command(["llama", "serve", "--host", "/run/l.sock, 127.0.0.1,::1", "--alias", "coder,chat"])
+    assert (command.host, command.served_name) == ("127.0.0.1", "coder")
+    assert read_command(["vllm", "serve", "m", "--served-model-name", "a,b"]).served_name == "a,b"
+
+
+@pytest.mark.parametrize("name", ["LLAMA_ARG_CHAT_TEMPLATE_KWARGS", "LLAMA_CHAT_TEMPLATE_KWARGS"])
+def test_a_variable_is_read_under_its_present_and_its_older_name(name):
+    assert read_command(["llama-server"], {name: '{"a": 1}'}).values == {"chat_template_kwargs": '{"a": 1}'}

@@ -7,6 +7,7 @@ from roofline_mcp.backend.connection import connected
 from roofline_mcp.backend.target import resolve_target
 from tests.engines.replay import Replay, answer, edited
 from tests.support.captures import captured
+from tests.support.explaining import evidence_in, explain
 
 pytestmark = pytest.mark.anyio
 
@@ -56,6 +57,28 @@ async def test_it_is_recognised_with_no_models_at_all():
     empty = answer("/v1/models", {"object": "list", "data": None})
     facts = (await Replay(*OLLAMA, empty, models("/api/tags")).identify()).facts
     assert (facts.engine, facts.model) == ("ollama", None)
+
+
+async def test_a_model_on_its_files_own_template_shows_it_and_is_asked_for_no_logprobs():
+    jinja = "{% for message in messages %}{{ message.content }}{% endfor %}"
+    on_jinja = await Replay(*OLLAMA, edited(f"{WITH_TOOLS}:show", template=jinja)).identify()
+    on_go = await Replay(*OLLAMA, f"{WITH_TOOLS}:show").identify()
+    assert (on_jinja.facts.chat_template, on_jinja.raw_output_fields(streamed=False)) == (jinja, {})
+    assert (on_go.facts.chat_template, on_go.raw_output_fields(streamed=False)) == (None, {"logprobs": True})
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [
+        ("Error: 500 Internal Server Error: llama-server process has terminated: exit status 2", "unrelated"),
+        ('llama-server returned invalid tool call arguments for "write": unexpected end of JSON', "output_truncated"),
+        ('Ollama: {"error": {"message": "invalid tool call arguments"}}', "client_mishandles_calls"),
+    ],
+)
+def test_what_it_says_of_the_llama_server_inside_it_is_its_own_message(message, cause):
+    finding = explain(message)[0]
+    assert (finding.cause, "engine:ollama" in evidence_in(message).facts) == (cause, True)
+    assert "llama-server" not in finding.fix
 
 
 MANGLED = "\N{REPLACEMENT CHARACTER}"

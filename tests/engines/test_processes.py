@@ -5,11 +5,12 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from roofline_mcp.engines.processes import engine_at, find_engines, forwarded_address
+from roofline_mcp.engines.processes import default_port, engine_at, find_engines, forwarded_address
 from roofline_mcp.text import redact_known
 
 WAIT = "import sys; print(0, flush=True); sys.stdin.read()"
@@ -53,6 +54,27 @@ def test_the_address_may_come_from_the_environment(start):
     start("ollama serve", native=True, OLLAMA_HOST="0.0.0.0:8123")
     [engine] = find_engines()
     assert (engine.command.engine, engine.url, engine.python) == ("ollama", "http://127.0.0.1:8123", None)
+
+
+@pytest.mark.parametrize("variable", ["HOME", "XDG_CONFIG_HOME"])
+def test_a_standing_config_sets_what_flags_and_variables_do_not(start, tmp_path, variable):
+    config = tmp_path / ".config" / "llama.cpp" / "config.ini"
+    config.parent.mkdir(parents=True)
+    shared = "[*]\nno-jinja = true\nc = 512\nalias = shared\nLLAMA_ARG_THINK = none\nnp = 2\n"
+    config.write_text(f"port = 8123\nalias = own ; a comment\n{shared}[some-model]\nport = 1\n")
+    folder = tmp_path if variable == "HOME" else config.parents[1]
+    start("llama serve -c 4096", native=True, LLAMA_ARG_N_PARALLEL="3", **{variable: str(folder)})
+    [engine] = find_engines()
+    command = engine.command
+    assert (engine.url, command.jinja, command.reasoning_format) == ("http://127.0.0.1:8123", False, "none")
+    assert (command.served_name, command.context, command.slots) == ("own", 4096, 3)
+
+
+@pytest.mark.parametrize(("listening", "port"), [((), 8080), ((8080,), 8080), ((8080, 9931), 9931)])
+def test_a_newer_default_port_counts_where_something_listens_on_it(monkeypatch, listening, port):
+    held = [SimpleNamespace(status=psutil.CONN_LISTEN, laddr=SimpleNamespace(port=each)) for each in listening]
+    monkeypatch.setattr(psutil, "net_connections", lambda kind: held)
+    assert (default_port("llamacpp"), default_port("vllm")) == (port, 8000)
 
 
 @pytest.mark.parametrize(

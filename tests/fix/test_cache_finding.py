@@ -87,7 +87,7 @@ def test_a_stored_switch_that_we_do_not_know_is_not_advised():
         ("vllm serve m --no-enable-prefix-caching", None, ["--enable-prefix-caching"], "in place of"),
         ("sglang serve m --disable-radix-cache", None, [], "Take `--disable-radix-cache` out"),
         ("llama-server -m m.gguf", "gemma3", ["--swa-full"], "sliding"),
-        ("llama-server -m m.gguf", "qwen35moe", ["--checkpoint-every-n-tokens", "1024"], "hybrid"),
+        ("llama-server -m m.gguf", "qwen35moe", ["--checkpoint-min-step", "1024"], "hybrid"),
         ("vllm serve m", "Qwen3NextForCausalLM", ["--enable-prefix-caching"], "hybrid"),
         ("vllm serve m --enable-prefix-caching", "Qwen3NextForCausalLM", [], "replica"),
         ("ollama serve", "gemma3", [], "OLLAMA_KEEP_ALIVE"),
@@ -102,10 +102,18 @@ def test_an_engines_fix_fits_its_launch_and_its_model(launch, architecture, flag
 
 @pytest.mark.parametrize(
     ("model", "flag"),
-    [("Qwen3.5-27B.gguf", "--checkpoint-every-n-tokens"), ("gemma-3-4b", "--swa-full"), ("gemma3/Qwen3-8B.gguf", None)],
+    [("Qwen3.5-27B.gguf", "--checkpoint-min-step"), ("gemma-3-4b", "--swa-full"), ("gemma3/Qwen3-8B.gguf", None)],
 )
 def test_a_name_stands_in_for_an_architecture(model, flag):
     assert next(iter(finding_of(MISSED, engine="llamacpp", model=model).flags), None) == flag
+
+
+@pytest.mark.parametrize(
+    ("release", "flag"),
+    [("b9222", "--checkpoint-every-n-tokens"), ("b9354", "--checkpoint-min-step"), ("1.0", "--checkpoint-min-step")],
+)
+def test_a_flag_that_was_renamed_is_spelt_for_the_release(release, flag):
+    assert finding_of(MISSED, engine="llamacpp", engine_version=release, model="Qwen3.5-27B").flags == [flag, "1024"]
 
 
 def test_the_next_check_gets_what_is_missing():

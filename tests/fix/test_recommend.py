@@ -118,6 +118,14 @@ def test_ollama_gets_a_modelfile_and_a_context_that_the_model_has():
     assert "`PARSER qwen3-coder`" in advised(seen("Qwen3-Coder-30B"), "ollama").needs[0]
 
 
+@pytest.mark.parametrize(
+    ("release", "shows_tools", "needs_one"), [("0.24.0", True, True), ("0.30.0", True, False), ("0.32.7", False, True)]
+)
+def test_a_newer_ollama_needs_no_template_where_the_files_own_shows_tools(release, shows_tools, needs_one):
+    needs = advised(replace(HERMES, shows_tools=shows_tools), "ollama", release).needs
+    assert any("TEMPLATE" in need for need in needs) == needs_one
+
+
 def test_a_format_seen_in_a_reply_is_enough():
     chosen = recommend(known_by_output("kimi_k2", "kimi"), registry_for("sglang"))
     assert (chosen.parser("tool"), chosen.parser("reasoning"), chosen.confidence) == ("kimi_k2", "kimi", "inferred")

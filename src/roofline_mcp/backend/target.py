@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 
 from roofline_mcp import urls
 from roofline_mcp.backend.caller import Caller
-from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.config import Backend
 from roofline_mcp.engines.arguments import EngineCommand
-from roofline_mcp.engines.processes import EngineProcess, engine_at, find_engines
+from roofline_mcp.engines.processes import EngineProcess, default_port, engine_at, find_engines
 from roofline_mcp.errors import BadInput, RooflineError
 from roofline_mcp.policy import Endpoint
 from roofline_mcp.text import excerpt
@@ -94,7 +93,7 @@ def _profile_url(caller: Caller) -> str | None:
     from roofline_mcp.launch.definition import read_launch
 
     command = read_launch(Path("profiles", f"{caller.default_profile}.env"), None, caller.policy).command
-    return f"{command.host or '127.0.0.1'}:{command.port or known_engine(command.engine).default_port}"
+    return f"{command.host or '127.0.0.1'}:{command.port or default_port(command.engine)}"
 
 
 def _sole_running_url() -> str:

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeVar, get_args
 
 from pydantic import TypeAdapter, with_config
 
@@ -11,6 +11,8 @@ from roofline_mcp.catalog.intake import IntakeEntry
 from roofline_mcp.catalog.location import read_resource
 from roofline_mcp.json_values import Json
 from roofline_mcp.vocabulary import Api, Engine, Kind
+
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Syntax:
 
     start: Sequence[str]
     serving_programs: Sequence[str] = ()
+    serving_words: Sequence[str] = ("serve",)
     modules: Sequence[str] = ()
     program: str | None = None
     program_paths: Sequence[str] = ()
@@ -44,6 +47,8 @@ class Syntax:
     own_flags: str | None = None
     model_suffix: str | None = None
     variable_prefix: str | None = None
+    standing_configs: Sequence[str] = ()
+    list_separator: str | None = None
     other_programs: str | None = None
     bare_model: Literal["refused", "accepted", "preferred"] = "refused"
     takes_underscores: bool = False
@@ -68,6 +73,7 @@ class Option:
     shortest: str | None = None
     since: str | None = None
     variable: str | None = None
+    older_variable: str | None = None
     ignored_if_joined: bool = False
     is_secret: bool = False
     file: str | None = None
@@ -81,6 +87,14 @@ class Option:
     def flag(self) -> str:
         """What its user calls it: the flag that we write, or else its keys or its variable."""
         return self.spellings[0] if self.spellings else ".".join(self.key) or self.variable or self.name
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.variable, self.older_variable)))
+
+    def set_in(self, environ: Mapping[str, _Value]) -> _Value | None:
+        """The value of its variable, under either name."""
+        return next((environ[name] for name in self.variables if environ.get(name)), None)
 
     @property
     def is_carried_over(self) -> bool:
@@ -133,6 +147,7 @@ class Parsers:
     thinking_settings: Mapping[str, Any] = field(default_factory=dict)
     advice: Mapping[str, str] = field(default_factory=dict)
     foreign_models: str | None = None
+    own_template_since: str | None = None
 
     def by_markup(self, kind: Kind) -> Mapping[str, Readers]:
         return self.tool if kind == "tool" else self.reasoning
@@ -192,12 +207,24 @@ class CacheTraits:
     remedies: Mapping[str, Remedy] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Older:
+    """How the releases before `until` differ from what the rest of the file says."""
+
+    until: str
+    source: str
+    # By the fields of `ClientTraits`.
+    clients: Mapping[str, Any] = field(default_factory=dict)
+    remedies: Mapping[str, Remedy] = field(default_factory=dict)
+
+
 @with_config(extra="forbid", defer_build=True)
 @dataclass(frozen=True, kw_only=True)
 class KnownEngine:
     name: Engine
     title: str
     default_port: int
+    newer_default_port: int | None = None
     mentioned_as: str
     also_called: Sequence[str] = ()
     rank: int = 0
@@ -211,6 +238,7 @@ class KnownEngine:
     package: Package | None = None
     clients: ClientTraits = field(default_factory=ClientTraits)
     cache: CacheTraits = field(default_factory=CacheTraits)
+    older: Sequence[Older] = ()
     intake: Sequence[IntakeEntry] = ()
     steps: Mapping[str, str] = field(default_factory=dict)
     fixes: Mapping[str, str] = field(default_factory=dict)
@@ -246,11 +274,3 @@ def python_engines() -> tuple[Engine, ...]:
 
 def title_of(name: Engine) -> str:
     return known_engine(name).title
-
-
-def client_traits(name: Engine | None) -> ClientTraits:
-    return known_engine(name).clients if name else ClientTraits()
-
-
-def cache_traits(name: Engine | None) -> CacheTraits:
-    return known_engine(name).cache if name else CacheTraits()

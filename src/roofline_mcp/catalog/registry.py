@@ -21,6 +21,8 @@ _VERSION = re.compile(
     r"(?:[.-]?post(\d{1,3}))?([.-]?(?:rc|dev|a|b)\d)?(?![\d.]{0,12}(?::\d{1,5})?/)"
 )
 _BUILD = re.compile(r"\bb?(\d{4,5})\b")
+# Release 1.0 came after every build that we name. A lower number may be that of a binding.
+_AFTER_THE_BUILDS = (1,)
 _LONGEST_TYPED = 300
 # In place of a parser's name, it has the engine choose one.
 AUTO = "auto"
@@ -63,7 +65,9 @@ def is_before(typed: str | None, release: str) -> bool | None:
     """Whether `typed` is earlier than a release, or than a build such as `b7200`. None if it names neither."""
     if build := _BUILD.fullmatch(release):
         found = _BUILD.search((typed or "")[:_LONGEST_TYPED])
-        return int(found[1]) < int(build[1]) if found else None
+        if found:
+            return int(found[1]) < int(build[1])
+        return False if release_order(typed or "") >= _AFTER_THE_BUILDS else None
     version = read_version(typed)
     return version.numbers < release_order(release) if version else None
 
@@ -100,6 +104,8 @@ class Registry:
     caveat: str | None = None
     # `near` is a release that the catalog lacks, a preview or someone's own build. `unknown` has the newest names.
     fit: Fit = "exact"
+    # The release as it was given, where names do not depend on it.
+    asked: str | None = None
 
     def names(self, kind: Kind) -> frozenset[str]:
         return self.tool_parsers if kind == "tool" else self.reasoning_parsers
@@ -142,7 +148,8 @@ def registry_for(engine: Engine, version: str | None = None) -> Registry:
     """The names in the known release nearest to `version`, or in the newest if it is missing or not understood."""
     releases = names_by_release(engine)
     if not releases:
-        return Registry(engine, None, described_names(engine, "tool"), described_names(engine, "reasoning"))
+        tools, reasoning = (described_names(engine, kind) for kind in KINDS)
+        return Registry(engine, None, tools, reasoning, asked=version)
     release, fit, caveat = _nearest_release(engine, version)
     return Registry(engine, release, releases[release]["tool"], releases[release]["reasoning"], caveat=caveat, fit=fit)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from roofline_mcp.catalog.clients import KnownClient
-from roofline_mcp.catalog.engines import client_traits
+from roofline_mcp.catalog.traits import client_traits
 from roofline_mcp.doors import Door
 from roofline_mcp.engines.server import ServerFacts
 from roofline_mcp.text import excerpt
@@ -86,7 +86,7 @@ class Fit:
         )
 
     def _namespace_warning(self) -> str | None:
-        release = client_traits(self.facts.engine).drops_namespaces
+        release = client_traits(self.facts.engine, self.facts.version).drops_namespaces
         if self.uses_proxy or not (release and self.client.requests and self.client.requests.namespace):
             return None
         return (

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from roofline_mcp.catalog.engines import ClientTraits, client_traits, known_engine
+from roofline_mcp.catalog.engines import ClientTraits, known_engine
+from roofline_mcp.catalog.traits import client_traits
 from roofline_mcp.engines.server import ServerFacts
 from roofline_mcp.models.detection import Detection, TemplateKwargs
 from roofline_mcp.vocabulary import Api, Engine
@@ -26,7 +27,7 @@ class Thinking:
 
 def thinking_for(api: Api, facts: ServerFacts, detection: Detection | None, *, wanted: bool) -> Thinking:
     """What to send, and what to tell the user. `wanted` leaves the model's own default in place."""
-    traits = client_traits(facts.engine)
+    traits = client_traits(facts.engine, facts.version)
     thinks = _thinks(detection)
     if api == "messages" and traits.thinking_needs_parser and facts.has_reasoning_parser is False:
         advice = "These settings ask for no thinking: with no reasoning parser, the engine refuses such a request."
@@ -62,7 +63,7 @@ def _for_unknown_switch(api: Api, facts: ServerFacts, thinks: bool | None, wante
     state = (
         "This model thinks, and its switch is not known." if thinks else "It is not known whether this model thinks."
     )
-    fields = _request_fields(api, client_traits(facts.engine), _USUAL_SWITCH)
+    fields = _request_fields(api, client_traits(facts.engine, facts.version), _USUAL_SWITCH)
     if not fields:
         return Thinking(
             f"{state} The usual switch may help. {_at_launch(facts.engine, _USUAL_SWITCH)}", stays_on=not wanted

@@ -74,15 +74,21 @@ class EngineCommand:
         return self.tool_parser if kind == "tool" else self.reasoning_parser
 
 
-def read_command(argv: Sequence[str], environ: Mapping[str, str] | None = None) -> EngineCommand | None:
-    """The engine that these words start, and how. None when they start none. A `--config` file is not opened."""
+def read_command(
+    argv: Sequence[str], environ: Mapping[str, str] | None = None, standing: Values | None = None
+) -> EngineCommand | None:
+    """The engine that these words start, and how. None when they start none. A `--config` file is not opened.
+
+    `standing` are values that everything else overrides.
+    """
     program = find_program(argv)
     if program is None:
         return None
     run = find_container_run(argv)
     if run is None:
         assignments = (word.partition("=") for word in argv[: program.start] if "=" in word)
-        return describe(program, argv, {**(environ or {}), **{name: value for name, _, value in assignments}})
+        environ = {**(environ or {}), **{name: value for name, _, value in assignments}}
+        return describe(program, argv, environ, standing=standing)
     passed = (entry.partition("=") for entry in run.values(argv, "-e", "--env"))
     inside = {name: value if given else (environ or {}).get(name, "") for name, given, value in passed}
     return describe(program, argv, inside)
@@ -137,13 +143,17 @@ def _read_flag(engine: Engine, argv: Sequence[str], start: int) -> Occurrence:
 
 
 def describe(
-    program: Program, argv: Sequence[str], environ: Mapping[str, str], config: Values | None = None
+    program: Program,
+    argv: Sequence[str],
+    environ: Mapping[str, str],
+    config: Values | None = None,
+    standing: Values | None = None,
 ) -> EngineCommand:
-    """The command line wins over the `config` file's values, and they win over the environment."""
+    """The command line wins over the `config` file's values, they over the environment, and that over `standing`."""
     occurrences = list(scan(program, argv))
-    values: dict[str, str | bool] = {}
+    values = dict(standing or {})
     for option in known_engine(program.engine).options.values():
-        if given := environ.get(option.variable or ""):
+        if given := option.set_in(environ):
             values[option.name] = given.lower() not in _OFF if option.takes == "nothing" else given
     values |= config or {}
     # A model without a flag wins over --model, wherever it stands.
@@ -160,13 +170,19 @@ def _command(program: Program, values: Values, flags: tuple[str, ...]) -> Engine
         given = ((options[name], values[name]) for name in names if values.get(name))
         return next((value for option, value in given if isinstance(value, str) and value != option.unset_by), None)
 
+    def first(name: str) -> str | None:
+        separator = known_engine(program.engine).command.list_separator
+        listed = [each.strip() for each in (text(name) or "").split(separator)] if separator else [text(name) or ""]
+        # A socket's file comes last, as it is no address.
+        return min(filter(None, listed), key=lambda each: each.endswith(".sock"), default=None)
+
     address = re.fullmatch(r"(?:\w+://)?(\[.*\]|[^:/]*)(?::(\d+))?/?", text("address") or "")
     host, port = address.groups() if address else (None, None)
     return EngineCommand(
         engine=program.engine,
         model=text("model", "model_repository", "weights"),
-        served_name=text("served_name"),
-        host=text("host") or host or None,
+        served_name=first("served_name"),
+        host=first("host") or host or None,
         port=_count(text("port") or port),
         tool_parser=text("tool_parser"),
         reasoning_parser=text("reasoning_parser"),

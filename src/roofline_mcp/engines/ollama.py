@@ -1,4 +1,4 @@
-"""Ollama, whose parser follows from each model's Go template."""
+"""Ollama, whose parser follows from each model's Go template or, from 0.30, from its file's Jinja template."""
 
 import re
 from collections.abc import Awaitable, Callable, Container
@@ -45,13 +45,15 @@ class Ollama(Server):
             model=model,
             model_source=weights[1] if weights else None,
             context_tokens=context or (int(set_context[1]) if set_context else None),
+            chat_template=template if template and "{%" in template else None,
             template_hash=template and sha256_of(template),
             template_supports_tools="tools" in capabilities if capabilities else None,
             quantization=text_at(shown, "details", "quantization_level"),
         )
 
     def raw_output_fields(self, *, streamed: bool) -> dict[str, Any]:
-        return {} if streamed else {"logprobs": True}
+        # A model on a Jinja template is served by a stream from llama-server, which refuses logprobs with tools.
+        return {} if streamed or self.facts.chat_template else {"logprobs": True}
 
     async def raw_output(self, exchange: Exchange) -> str | None:
         text = text_from_logprobs(exchange)

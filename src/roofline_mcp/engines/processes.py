@@ -16,10 +16,12 @@ import psutil
 from roofline_mcp import urls
 from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.engines.arguments import EngineCommand, read_command, scan
+from roofline_mcp.engines.ini import standing_values
 from roofline_mcp.engines.programs import find_program, program_name
 from roofline_mcp.engines.secrets import secrets_of
 from roofline_mcp.errors import BadInput
 from roofline_mcp.text import remember_secret
+from roofline_mcp.vocabulary import Engine
 
 _PYTHON = re.compile(r"python[\d.]*t?", re.IGNORECASE)
 
@@ -78,7 +80,7 @@ def _is_engine(argv: Argv) -> bool:
         program = find_program(argv)
         return program is not None and program.image is None
     program = find_program(argv[:2])
-    return program is not None and (program.start == 1 or argv[1] == "serve")
+    return program is not None and (program.start == 1 or argv[1] in known_engine(program.engine).command.serving_words)
 
 
 def _is_python(argv: Argv) -> bool:
@@ -105,11 +107,12 @@ def _describe(process: psutil.Process, argv: Argv, forwarders: list[Argv]) -> En
     with contextlib.suppress(psutil.AccessDenied):
         environ = process.environ() if is_ours else {}
         cwd = None if has_own_files(process.pid) else Path(process.cwd())
-    command = read_command(argv, environ)
+    program = find_program(argv)
+    standing = standing_values(program.engine, environ) if program and is_ours and cwd else None
+    command = read_command(argv, environ, standing)
     # The further nodes of a cluster run the same command, and serve no API.
     if command is None or "--headless" in command.flags:
         return None
-    program = find_program(argv)
     for secret in secrets_of(command, argv, list(scan(program, argv)) if program else [], environ):
         remember_secret(secret)
     python = _interpreter(argv[0], cwd, environ) if is_ours and cwd and _is_python(argv) else None
@@ -165,10 +168,20 @@ def has_own_files(pid: int) -> bool:
 
 def _unstated_port(process: psutil.Process, command: EngineCommand) -> int:
     """A --config file may set the port, and then only the process's listening socket shows it."""
-    default, ports = known_engine(command.engine).default_port, set[int]()
+    ports = set[int]()
     with contextlib.suppress(psutil.AccessDenied):
         ports = {held.laddr.port for held in process.net_connections("tcp") if held.status == psutil.CONN_LISTEN}
-    return ports.pop() if len(ports) == 1 else default
+    return ports.pop() if len(ports) == 1 else default_port(command.engine)
+
+
+def default_port(engine: Engine) -> int:
+    """A command does not show its release, so a newer default counts where something here listens on it."""
+    known = known_engine(engine)
+    with contextlib.suppress(psutil.AccessDenied):
+        for held in psutil.net_connections("tcp") if known.newer_default_port else ():
+            if held.status == psutil.CONN_LISTEN and held.laddr and held.laddr.port == known.newer_default_port:
+                return held.laddr.port
+    return known.default_port
 
 
 def _url(host: str, port: int | str) -> str | None:

@@ -169,7 +169,7 @@ def _named_program(argv: Sequence[str]) -> Program | None:
         for engine, syntax in _syntaxes():
             if word.removeprefix("-m") in syntax.modules or (name.endswith(".py") and _is_module_file(word, syntax)):
                 return Program(engine, position + 1)
-            if following == "serve" and name.partition("@")[0] in syntax.serving_programs:
+            if following in syntax.serving_words and name.partition("@")[0] in syntax.serving_programs:
                 return Program(engine, position + 2)
             is_its_program = syntax.program and re.fullmatch(syntax.program, name)
             if (is_its_program or word.endswith(tuple(syntax.program_paths))) and _is_run(argv, position, syntax):

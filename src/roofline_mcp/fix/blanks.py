@@ -6,10 +6,11 @@ from collections.abc import Iterable
 
 from roofline_mcp.catalog import formats
 from roofline_mcp.catalog.clients import known_clients
-from roofline_mcp.catalog.engines import cache_traits, known_engine, python_engines, title_of
+from roofline_mcp.catalog.engines import known_engine, python_engines, title_of
 from roofline_mcp.catalog.location import read_resource
 from roofline_mcp.catalog.registry import known_releases
 from roofline_mcp.catalog.steps import PLAIN_BLANKS
+from roofline_mcp.catalog.traits import cache_traits
 from roofline_mcp.diagnosis.diagnose import Diagnosis
 from roofline_mcp.fix.window import larger_window
 from roofline_mcp.recording.recording import Stack

@@ -5,7 +5,8 @@ import re
 import shlex
 
 from roofline_mcp.catalog.cache import cache_knowledge
-from roofline_mcp.catalog.engines import Remedy, cache_traits, known_engine
+from roofline_mcp.catalog.engines import Remedy, known_engine
+from roofline_mcp.catalog.traits import cache_traits
 from roofline_mcp.checks.session.cache import BreakCause, Cache
 from roofline_mcp.doors import Door
 from roofline_mcp.engines.flags import takes_option
@@ -90,7 +91,7 @@ def _switch_in_template(stack: Stack) -> str | None:
 
 
 def _engine_remedy(cause: BreakCause, stack: Stack) -> Remedy:
-    known, remedies = cache_knowledge(), cache_traits(stack.engine).remedies
+    known, remedies = cache_knowledge(), cache_traits(stack.engine, stack.engine_version).remedies
     kind: str = cause.kind
     if kind == "not_kept":
         model = ((stack.detection and stack.detection.architecture) or stack.model or "").rpartition("/")[2].lower()

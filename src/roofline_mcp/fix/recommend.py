@@ -7,7 +7,7 @@ from dataclasses import replace
 from roofline_mcp.catalog import families, formats
 from roofline_mcp.catalog.engines import known_engine, known_engines, title_of
 from roofline_mcp.catalog.formats import CallFormat
-from roofline_mcp.catalog.registry import Registry
+from roofline_mcp.catalog.registry import Registry, is_before
 from roofline_mcp.catalog.steps import AGENT_CONTEXT
 from roofline_mcp.engines.flags import ParserSettings
 from roofline_mcp.fix.fix import Fix
@@ -92,7 +92,9 @@ def _with_built_in_parser(detection: Detection, registry: Registry) -> Fix:
     needs = []
     # A tag such as `qwen3:8b` is a build of the engine's own library, which comes with its template.
     is_packaged = detection.source == "name" and re.fullmatch(r"[\w.-]+:[\w.-]+", detection.model)
-    if not (is_packaged or (is_served and detection.shows_tools)):
+    since = known_engine(registry.engine).parsers.own_template_since
+    uses_its_template = is_served or (since and is_before(registry.asked, since) is False)
+    if not (is_packaged or (uses_its_template and detection.shows_tools)):
         needs.append(advice["template"].format(step=_packaging_step(detection, registry.engine)))
     trained = None if is_served else detection.context_tokens
     context = min(trained or AGENT_CONTEXT, AGENT_CONTEXT)

@@ -29,7 +29,7 @@ class Candidates:
     wanted: Wanted
 
     def __iter__(self) -> Iterator[Patch]:
-        config, variable = self.started.config, self.started.environ.get(self.option.variable or "")
+        config, variable = self.started.config, self.option.set_in(self.started.environ)
         if self._own:
             yield from self._on_the_command_line(self._own[-1])
         elif config and self.option.name in config.keys:

@@ -31,7 +31,7 @@ class TemplateLimits:
             values = [word.value for word in self._first_if_unknown]
         if (config := self.started.config) and option.name in config.keys:
             values = values or [config.root[config.keys[option.name]].value]
-        if variable := self.started.environ.get(option.variable or ""):
+        if variable := option.set_in(self.started.environ):
             values = values or [variable]
         return placeholder_in(values[0]) if values else None
 

@@ -6,7 +6,7 @@ import anyio
 import anyio.to_thread
 
 from roofline_mcp.catalog.cache import cache_knowledge
-from roofline_mcp.catalog.engines import cache_traits
+from roofline_mcp.catalog.traits import cache_traits
 from roofline_mcp.checks.session.cache import Reuse, reuse_of
 from roofline_mcp.checks.session.cache_blame import in_context
 from roofline_mcp.checks.session.cache_edits import header_of

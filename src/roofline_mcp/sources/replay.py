@@ -27,6 +27,8 @@ _INERT_FIELDS = re.compile(
     "|stop_sequences|stream_options|reasoning|reasoning_effort|thinking|output_config|context_management|include"
     "|chat_template_kwargs|prompt_cache_key|service_tier|truncation|user"
 )
+# They mean something in one mode only, or some servers refuse them in the other.
+_OF_ONE_MODE = ("stream_options", "logprobs", "top_logprobs")
 _MEDIA_PART = re.compile("image|audio|video|file|document")
 # Tools that a server runs by itself.
 _HOSTED_TOOL = re.compile("mcp|code_|web_|browser|container|computer|shell|bash")
@@ -60,7 +62,7 @@ def prepare(request: Request, server: Server) -> tuple[Json, str]:
 def in_mode(request: Json, *, streamed: bool) -> Json:
     if bool(request.get("stream")) == streamed:
         return request
-    return {name: value for name, value in request.items() if name != "stream_options"} | {"stream": streamed}
+    return {name: value for name, value in request.items() if name not in _OF_ONE_MODE} | {"stream": streamed}
 
 
 async def narrow_refusal(refused: Turn, server: Server) -> tuple[Turn | None, str]:
@@ -103,12 +105,16 @@ def _without_media(value: Any) -> Any:
     }
 
 
-async def send_to_judge(server: Server, api: Api, request: Json, limits: Limits = _LIMITS) -> Turn:
+async def send_to_judge(
+    server: Server, api: Api, request: Json, limits: Limits = _LIMITS, tokens_if_unset: int = _TOKENS_IF_UNSET
+) -> Turn:
     """Send it with a limit and the fields that give the raw output. If it is refused so, send it as it is."""
     traced = server.raw_output_fields(streamed=bool(request.get("stream"))) if api == "chat" else {}
-    limited = request if request.keys() & set(LIMIT_FIELDS) else with_limit(request, _TOKENS_IF_UNSET)
-    turn = await send_as_it_is(server, api, limited | traced, limits)
-    if turn.reply.status >= 400 and limited | traced != request:
+    limited = request if any(request.get(name) for name in LIMIT_FIELDS) else with_limit(request, tokens_if_unset)
+    added = {name: value for name, value in (limited | traced).items() if request.get(name) != value}
+    turn = await send_as_it_is(server, api, request | added, limits)
+    # A stream may have begun with HTTP 200 before the refusal.
+    if (added and turn.reply.status >= 400) or any(name in (turn.reply.error or "") for name in added):
         return await send_as_it_is(server, api, request, limits)
     if traced and turn.exchange and turn.exchange.ok:
         turn.raw_output = await server.raw_output(turn.exchange)

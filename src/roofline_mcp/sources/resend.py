@@ -33,7 +33,8 @@ async def resend(request: Request, episode: Episode, server: Server, repeat: int
     body, note = prepare(request, server)
     sender = _Sender(server, episode, anyio.current_time() + _TIME_LIMIT_S)
     # A request may be refused for its very limit.
-    body = body if sender.was_refused else _within_budget(body, request, episode)
+    if request.max_tokens and not sender.was_refused:
+        body = with_limit(body, min(request.max_tokens, sender.budget))
     turns = list[Turn]()
     for position in range(2 * repeat):
         if not sender.has_time:
@@ -71,23 +72,24 @@ class _Sender:
     def was_refused(self) -> bool:
         return self.episode.turn.reply.error is not None
 
+    @property
+    def budget(self) -> int:
+        return min(max(2 * (self.episode.turn.reply.output_tokens or 0), _LEAST_TOKENS), _MOST_TOKENS)
+
     async def send(self, api: Api, body: Json) -> Turn:
         left_s = max(self.deadline - anyio.current_time(), 1)
         # A server that reads a long prompt is silent for as long as that takes.
         limits = Limits(total_s=left_s, stall_s=left_s, max_bytes=16_000_000)
-        # A refusal has no raw output, and a second try would hide one that comes only at times.
-        return await (send_as_it_is if self.was_refused else send_to_judge)(self.server, api, body, limits)
+        if self.was_refused:
+            # A refusal has no raw output, and a second try would hide one that comes only at times.
+            return await send_as_it_is(self.server, api, body, limits)
+        return await send_to_judge(self.server, api, body, limits, self.budget)
 
 
 def _is_always_refused(turns: list[Turn]) -> bool:
     """An exception in one mode alone lies in that mode's code, and in nothing that the request holds."""
     statuses = [turn.reply.status for turn in turns]
     return bool(turns) and min(statuses if statuses[0] >= 500 else statuses[::2]) >= 400
-
-
-def _within_budget(body: Json, request: Request, episode: Episode) -> Json:
-    budget = min(max(2 * (episode.turn.reply.output_tokens or 0), _LEAST_TOKENS), _MOST_TOKENS)
-    return with_limit(body, min(request.max_tokens or budget, budget))
 
 
 async def _shrunk(resent: Resent, sender: _Sender, request: Request) -> Resent:

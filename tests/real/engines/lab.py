@@ -7,6 +7,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 
 from tests.real.engines import llama_builds, programs
@@ -47,6 +48,11 @@ class Lab(contextlib.ExitStack):
     def fast_llama_server(self, *flags: str) -> AbstractContextManager[Running]:
         """It writes twice as fast, and takes a C++ compiler to build: for slow tests only."""
         return self.start(self._llama_server(llama_builds.fast_llama_server_program(), "-m", str(model_gguf()), *flags))
+
+    def current_llama(self, *flags: str) -> AbstractContextManager[Running]:
+        """`llama serve` of llama.cpp 1.0. It takes a C++ compiler to build: for slow tests only."""
+        command = self._llama_server(llama_builds.current_llama_program(), "-m", str(model_gguf()), *flags)
+        return self.start(replace(command, argv=(command.argv[0], "serve", *command.argv[1:])))
 
     def llama_router(self) -> AbstractContextManager[Running]:
         """llama-server with no model of its own, which starts a child for the model on first use."""

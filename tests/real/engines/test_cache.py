@@ -10,12 +10,14 @@ import sys
 import pytest
 
 from roofline_mcp.catalog.engines import known_engine
+from roofline_mcp.catalog.traits import cache_traits
 from roofline_mcp.recording.turn import Turn
 from roofline_mcp.wire.client import Exchange
 from roofline_mcp.wire.reply import ROUTES
 from roofline_mcp.wire.write import write_request
 from tests.real.engines import programs
 from tests.real.engines.lab import ONE_SLOT
+from tests.real.engines.llama_builds import current_llama_program
 from tests.real.engines.process import client_of
 
 COMMAND = (sys.executable, "-m", "roofline_mcp")
@@ -160,8 +162,10 @@ def test_a_late_system_message_that_sglang_keeps_in_place_as_a_note(lab, recordi
     assert diagnosed(recording)[0]["cache"].get("broken_by") is None
 
 
-def test_llama_server_has_every_flag_that_we_advise():
-    engine = known_engine("llamacpp")
-    advice = " ".join([engine.fixes["prompt_cache_missed"], *(each.fix for each in engine.cache.remedies.values())])
-    listed = subprocess.run([programs.llama_server_program(), "--help"], capture_output=True, text=True).stdout
+@pytest.mark.parametrize("release", ["b9222", pytest.param("1.0", marks=pytest.mark.slow)])
+def test_llama_server_has_every_flag_that_we_advise(release):
+    engine, remedies = known_engine("llamacpp"), cache_traits("llamacpp", release).remedies.values()
+    advice = " ".join([*engine.fixes.values(), *engine.steps.values(), *(each.fix for each in remedies)])
+    program = [current_llama_program(), "serve"] if release == "1.0" else [programs.llama_server_program()]
+    listed = subprocess.run([*program, "--help"], capture_output=True, text=True).stdout
     assert set(re.findall(r"--[a-z-]+", advice)) <= set(re.findall(r"--[a-z-]+", listed))

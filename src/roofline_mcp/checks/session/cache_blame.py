@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from roofline_mcp.catalog.engines import cache_traits
+from roofline_mcp.catalog.traits import cache_traits
 from roofline_mcp.checks.session.cache_edits import Edit, EditKind
 from roofline_mcp.checks.session.cache_reuse import LAST_FEW_TOKENS, Reuse, block_of
 from roofline_mcp.checks.session.cache_waits import read_whole

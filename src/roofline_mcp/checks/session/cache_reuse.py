@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
-from roofline_mcp.catalog.engines import cache_traits
+from roofline_mcp.catalog.traits import cache_traits
 from roofline_mcp.checks.session.cache_edits import Edit, Overlap, changed_setting, overlap_of
 from roofline_mcp.checks.session.links import Link
 from roofline_mcp.recording.prompt_change import PromptChange

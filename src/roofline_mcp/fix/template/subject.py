@@ -78,7 +78,7 @@ async def _served(name: str, stack: Stack, use: Use, backend: Reached) -> Subjec
     model = await in_use.served_model(caller, live) if live else None
     if not (_is_its_name(name, stack, target, files) or (model and await _has_its_template(name, model))):
         return None
-    if live and model and stack.engine and known_engine(stack.engine).renders_with == "go":
+    if live and model and _is_on_a_go_template(stack):
         return Subject(model, go=GoTemplate(bool(model.shows_tools), model.keeps_calls is not False))
     # A server may not show its model's files, which the launch or the caller can still lead to.
     source = files or (name if name in (launched, stack.model) else None if live else launched)
@@ -126,11 +126,17 @@ async def _has_its_template(name: str, served: Detection) -> bool:
     return named is not None and named.text.strip() in theirs
 
 
+def _is_on_a_go_template(stack: Stack) -> bool:
+    """As far as is known: such an engine may also run a model's Jinja template, and then shows it."""
+    reads_go = stack.engine is not None and known_engine(stack.engine).renders_with == "go"
+    return reads_go and not (stack.facts and stack.facts.chat_template)
+
+
 def _warnings(model: Detection, stack: Stack) -> tuple[str, ...]:
     if stack.engine is None:
         return ()
     engine = title_of(stack.engine)
-    if known_engine(stack.engine).renders_with == "go":
+    if _is_on_a_go_template(stack):
         return (f"{engine} may use a Go template in place of this one, so it was judged alone.",)
     if in_use.may_be_bypassed(model, stack):
         return (

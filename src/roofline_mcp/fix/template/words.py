@@ -77,7 +77,8 @@ def step_without_flags(engine: Engine | None, repair: Repair) -> str:
     if repair.new_template is None:
         return setting
     if engine:
-        return f"{title_of(engine)} takes no template file as a flag. Serve `repaired_template` with another engine."
+        how = known_engine(engine).parsers.advice.get("repaired", "Serve `repaired_template` with another engine.")
+        return f"{title_of(engine)} takes no template file as a flag. {how}"
     flags = {known.options["chat_template"].flag for known in known_engines() if "chat_template" in known.options}
     return (
         f"Start the engine with `repaired_template` as its {' or '.join(sorted(flags))}. "

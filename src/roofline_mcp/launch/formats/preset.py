@@ -1,29 +1,22 @@
 """llama.cpp's presets: an INI file with a section for each model, and `[*]` for what they share.
 
-A key is a flag without its dashes, or the flag's variable. Each is read as that variable.
+Each key is read as its option's variable.
 """
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import partial
 
 from roofline_mcp.catalog.engines import Option, known_engine, title_of
 from roofline_mcp.catalog.launchers import launchers
+from roofline_mcp.engines import ini
 from roofline_mcp.engines.arguments import find_option
 from roofline_mcp.engines.programs import Program, engine_of_flags
 from roofline_mcp.launch.invocation import Document, Invocation, Patch, after
 from roofline_mcp.launch.sources import Sources
 from roofline_mcp.launch.traced import Traced, plain
 from roofline_mcp.launch.words import unwritten
-
-_LINE = re.compile(
-    r"(?m)^[ \t]*(?:\[(?P<section>[^]\n]+)\]|(?P<entry>(?P<key>[A-Za-z_][\w.-]*)(?P<equals>[ \t]*=[ \t]*)"
-    r"(?P<value>(?:[^;#\n]*[^;#\s])?))).*"
-)
-_SHARED = "*"
-_UNNAMED = "default"
-_OFF = ("0", "false", "off", "disabled")
 
 
 @dataclass(frozen=True)
@@ -44,7 +37,7 @@ def is_preset(text: str) -> bool:
     """Whether an INI file has a key or a model that only this engine has."""
     engine = launchers().preset.engine
     prefix = known_engine(engine).command.variable_prefix or ""
-    for line in _LINE.finditer(text):
+    for line in ini.LINE.finditer(text):
         key = (line["key"] or "").lower()
         is_model = key in ("model", "m") and engine_of_flags([line["value"].strip("\"'")]) == engine
         if is_model or key.startswith(prefix.lower()) or key in ("hf-repo", "load-on-startup"):
@@ -58,9 +51,9 @@ def read(document: Document, sources: Sources) -> list[Invocation]:
     for warning in _mistakes(document.text):
         sources.warn(warning)
     sections = _sections(document.text)
-    shared = sections.pop(_SHARED, None)
+    shared = sections.pop(ini.SHARED, None)
     if not sections and shared:
-        sections = {_SHARED: shared}
+        sections = {ini.SHARED: shared}
     return [
         _model(name, section, (shared.entries if shared else {}) | section.entries, document)
         for name, section in sections.items()
@@ -69,7 +62,7 @@ def read(document: Document, sources: Sources) -> list[Invocation]:
 
 def _mistakes(text: Traced) -> Iterator[str]:
     title = title_of(launchers().preset.engine)
-    for line in _LINE.finditer(text.text):
+    for line in ini.LINE.finditer(text.text):
         key = line["key"] or ""
         if _option(key.lower()) and not _option(key):
             yield f"{title} refuses the key `{key}` on {text.group(line).place}: write it in lower case."
@@ -80,13 +73,13 @@ def _mistakes(text: Traced) -> Iterator[str]:
 def _sections(text: Traced) -> dict[str, _Section]:
     sections: dict[str, _Section] = {}
     section = _Section(Traced())
-    for line in _LINE.finditer(text.text):
+    for line in ini.LINE.finditer(text.text):
         if line["section"]:
             # A section that comes again replaces the first.
             section = sections[line["section"].strip()] = _Section(text.group(line), section.equals)
         elif line["key"] != "version":
             if not sections:
-                sections[_UNNAMED] = section
+                sections[ini.UNNAMED] = section
             section.last_line, section.equals = text.group(line), re.sub(r"\s+", " ", line["equals"])
             if option := _option(line["key"]):
                 section.entries[option] = _Entry(
@@ -95,11 +88,8 @@ def _sections(text: Traced) -> dict[str, _Section]:
     return sections
 
 
-@lru_cache(maxsize=256)
 def _option(key: str) -> Option | None:
-    options = known_engine(launchers().preset.engine).options.values()
-    names = {f"--{key}", f"-{key}"}
-    return next((each for each in options if key == each.variable or names & {*each.spellings, *each.negations}), None)
+    return ini.option_of(launchers().preset.engine, key)
 
 
 def _model(name: str, section: _Section, entries: dict[Option, _Entry], document: Document) -> Invocation:
@@ -107,7 +97,7 @@ def _model(name: str, section: _Section, entries: dict[Option, _Entry], document
     start = known_engine(engine).command.start
     environ, switches = {}, []
     for option, entry in entries.items():
-        is_off = entry.value.text.lower() in _OFF
+        is_off = ini.is_off(entry.value.text)
         if option.variable:
             is_negated = entry.flag in option.negations
             environ[option.variable] = plain("true" if is_off else "false") if is_negated else entry.value
@@ -122,8 +112,8 @@ def _model(name: str, section: _Section, entries: dict[Option, _Entry], document
         add_flags=partial(_with_flag, section),
         program=Program(engine, len(start)),
         # Such a section is for the model of that name in the cache or the models' folder.
-        model=None if has_model or name in (_SHARED, _UNNAMED) else name,
-        is_spare=not has_model and name.lower() in (_UNNAMED, "global"),
+        model=None if has_model or name in (ini.SHARED, ini.UNNAMED) else name,
+        is_spare=not has_model and name.lower() in (ini.UNNAMED, "global"),
     )
 
 

@@ -184,8 +184,8 @@ class _Hop:
         self._probes = [probe for probe in chosen if options.sends_full_size or not probe.full_size]
         if options.no_thinking:
             self._probes = [probe for probe in self._probes if not probe.is_about_thinking] or self._probes
-            engine = sender.server.facts.engine
-            sender.thinking_off = {api: thinking_fields(engine, model, api, thinks=False) for api in ROUTES}
+            facts = sender.server.facts
+            sender.thinking_off = {api: thinking_fields(facts, model, api, thinks=False) for api in ROUTES}
         self._note_whether_it_thinks(model)
         sender.meter.wanted = sum(planned_replies(probe, options.repeat) for probe in self._probes)
 
@@ -273,8 +273,8 @@ class _Hop:
         self._finished.add(probe.name)
 
     async def _ask(self, probe: Probe, samples: Sequence[Sample]) -> list[Turn]:
-        engine, modes = self._sender.server.facts.engine, probe.modes if probe.tools else probe.modes[::-1]
-        extra = {} if probe.thinking is None else thinking_fields(engine, self._model, "chat", thinks=probe.thinking)
+        facts, modes = self._sender.server.facts, probe.modes if probe.tools else probe.modes[::-1]
+        extra = {} if probe.thinking is None else thinking_fields(facts, self._model, "chat", thinks=probe.thinking)
         questions = (Question(probe, sample, streamed, fields=extra) for sample in samples for streamed in modes)
         return await gather(partial(self._ask_one, question) for question in questions)
 
