@@ -1,5 +1,6 @@
 import gc
 import json
+import os
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -165,3 +166,19 @@ def test_the_command_line_does_not_import_mcp():
     imported = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "click" in imported
     assert "mcp" not in imported
+
+
+@pytest.mark.parametrize("form", [(), ("--json",)])
+def test_a_reader_that_leaves_changes_neither_the_exit_code_nor_the_report(tmp_path, form):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with stand_in("qwen3_coder") as server, os.fdopen(writing) as pipe:
+        words = ["smoke", server.url, "--only", "one_call", "--report", str(tmp_path / "report.json"), *form]
+        done = subprocess.run([sys.executable, "-m", "roofline_mcp", *words], stdout=pipe, stderr=subprocess.PIPE)
+    assert (done.returncode, b"pipe" in done.stderr.lower()) == (1, False)
+    assert json.loads((tmp_path / "report.json").read_text())["verdict"] == "fail"
+
+
+def test_a_cause_in_no_layer_is_shown_without_one():
+    shown = CliRunner().invoke(program, ["explain", "torch.OutOfMemoryError: CUDA out of memory"]).output
+    assert "1. unrelated (high confidence)" in shown

@@ -16,6 +16,12 @@ async def test_the_result_has_the_derived_facts_and_none_of_the_templates_text(c
     assert "PRIVATE" not in result.model_dump_json()
 
 
+async def test_a_template_without_tools_is_said_to_leave_them_out(caller, tmp_path):
+    folder = model_folder(tmp_path, "{% for message in messages %}{{ message.content }}{% endfor %}")
+    summary = (await run(Arguments(model=str(folder)), caller)).summary
+    assert summary == "model has a chat template that leaves the tools out, and does not think."
+
+
 async def test_an_unknown_format_points_to_the_proof(caller, tmp_path):
     folder = model_folder(tmp_path, template("<|act|>{{ call.function | tojson }}"))
     result = await run(Arguments(model=str(folder)), caller)

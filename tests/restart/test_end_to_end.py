@@ -88,7 +88,9 @@ def test_with_the_handshake_only_a_true_boolean_restarts_and_an_undo_is_asked_fo
         assert result["report_id"] in server.read(f"roofline://reports/{result['report_id']}")
         assert any("Smoke-testing" in note["params"].get("message", "") for note in server.notifications)
 
-        assert server.call("restart_backend", plan_id=plan_id, undo=True)["status"] == "verified"
+        undone = server.call("restart_backend", plan_id=plan_id, undo=True)
+        assert (undone["status"], undone["verdict"]) == ("verified", "fail")
+        assert "diagnose_backend" in undone["next_step"]
         assert server.call("restart_backend", plan_id=plan_id, undo=True)["status"] == "verified"
     assert (rig.launch_file.read_bytes(), rig.starts()) == (rig.original, [WRONG, RIGHT, WRONG])
     assert forms[0]["requestedSchema"]["required"] == ["approve"]

@@ -1,17 +1,16 @@
 """The `roofline-mcp` command: MCP on stdio, or one subcommand. Each is imported only when it is run."""
 
-import contextlib
 import copy
 import gc
 import os
 import signal
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
 
 from roofline_mcp import __version__
+from roofline_mcp.cli.output import discard_output
 from roofline_mcp.cli.startup import caller_from_options, operator_options
 from roofline_mcp.errors import RooflineError
 from roofline_mcp.keys import one_call
@@ -43,19 +42,17 @@ class _Program(click.Group):
             return super().invoke(ctx)
         except RooflineError as error:
             _give_up(ctx, str(error))
+        except BrokenPipeError:
+            # The reader has had enough, and wants no message. Click would exit with 1.
+            discard_output()
+            ctx.exit(2)
         except OSError as error:
-            # A full disk or a closed pipe. Exit code 1 would mean that a fault was found.
-            _discard_output()
+            # Such as a full disk. Exit code 1 would mean that a fault was found.
+            discard_output()
             _give_up(ctx, f"Input or output failed ({error}). Check where it is sent, and the free space there.")
         except (KeyboardInterrupt, click.Abort):
             # Click would exit with 1, which here means that a fault was found.
             ctx.exit(130)
-
-
-def _discard_output() -> None:
-    """Python writes what is left in the buffer once more at exit, and would end with 120."""
-    with contextlib.suppress(OSError, AttributeError), Path(os.devnull).open("wb") as nowhere:
-        os.dup2(nowhere.fileno(), sys.stdout.fileno())
 
 
 def _give_up(ctx: click.Context, message: str) -> None:

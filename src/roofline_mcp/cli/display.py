@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from roofline_mcp.recording.judgement import Finding
 from roofline_mcp.server.plain_text import field_lines
 from roofline_mcp.text import duration, printable
 
@@ -121,11 +122,11 @@ def _timeline(rows: list[dict[str, Any]]) -> None:
 
 
 def _findings(findings: list[dict[str, Any]]) -> None:
-    for rank, finding in enumerate(findings, 1):
-        _say(f"{rank}. {finding['cause']} ({finding['layer']} layer, {finding['confidence']} confidence)", bold=True)
-        rows = [*(("seen", line) for line in finding["evidence"]), ("fix", finding["fix"])]
-        asked = [("ask", finding["question"])] if finding.get("question") else []
-        for label, text in [*rows, ("check", finding["next_check"]), *asked]:
+    for rank, finding in enumerate((Finding(**fields) for fields in findings), 1):
+        _say(f"{rank}. {finding.heading}", bold=True)
+        rows = [*(("seen", line) for line in finding.evidence), ("fix", finding.fix)]
+        asked = [("ask", finding.question)] if finding.question else []
+        for label, text in [*rows, ("check", finding.next_check), *asked]:
             indented = printable(text).replace("\n", "\n" + " " * 10)
             click.echo(f"   {click.style(label.ljust(5), dim=True)}  {indented}")
 

@@ -13,6 +13,7 @@ import click
 
 from roofline_mcp.backend.caller import Caller
 from roofline_mcp.cli import extras, terminal
+from roofline_mcp.cli.output import reader_may_leave
 from roofline_mcp.cli.signals import StopOnSignal
 from roofline_mcp.cli.startup import caller_from_options
 from roofline_mcp.doors import CommandLine
@@ -140,6 +141,7 @@ def _run_smoke_test(tool: Tool, as_json: bool, report: list[Path], **given: Any)
     sys.exit(signals.exit_code or outcome.exit_code)
 
 
+@reader_may_leave()
 def _print(outcome: dispatch.ToolReply, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(outcome.fields, indent=2))
@@ -164,7 +166,7 @@ def _call(tool: str, arguments: str, as_json: bool) -> None:
     if not isinstance(given, dict):
         raise BadInput(f"`{excerpt(text, 80)}` is not a JSON object.", """Give it like '{"model": "./my-model"}'.""")
     outcome = _call_tool(tool, given, caller_from_options())
-    click.echo(json.dumps(outcome.fields, indent=2))
+    _print(outcome, as_json=True)
     sys.exit(outcome.exit_code)
 
 

@@ -29,9 +29,8 @@ def summarize(judged: SessionJudgement, evidence: Judgement, findings: Sequence[
     if evidence.failure_rate:
         sentences.append(f"Sent again, {evidence.failure_rate} failed.")
     if missed := next((finding for finding in findings if finding.cause == "prompt_cache_missed"), None):
-        sentences.append(
-            f"The prompt cache is missed from turn {judged.cache.first_break_turn} on ({missed.layer} layer)."
-        )
+        why = f", because of the {missed.layer}" if judged.cache.broken_by else ""
+        sentences.append(f"The prompt cache is missed from turn {judged.cache.first_break_turn} on{why}.")
     return " ".join(sentences)
 
 

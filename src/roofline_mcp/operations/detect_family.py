@@ -79,7 +79,7 @@ def _summary(found: Detection) -> str:
     like = "like " if found.only_resembles_family else ""
     subject = f"{found.model} ({like}{families.family(found.family).title})" if found.family else found.model
     if found.shows_tools is False:
-        calls = "is never shown tools by its template"
+        calls = "has a chat template that leaves the tools out,"
     elif found.call_format:
         calls = f"writes calls as {formats.call_format(found.call_format).title}"
     else:

@@ -204,7 +204,10 @@ def _wording(plan: Plan, journal: Journal) -> tuple[str, str]:
     if not journal.change_stands:
         return f"The restart of {name} failed.", "Show `detail` to the operator: the backend may need a hand."
     if plan.undoes:
-        return f"{name} runs as it did before {plan.undoes}.", "Nothing more is needed."
+        summary = f"{name} runs as it did before {plan.undoes}"
+        if verdict in ("pass", None):
+            return f"{summary}.", "Nothing more is needed."
+        return f"{summary}, and the smoke test's verdict is `{verdict}`.", "{Call:diagnose_backend} for another fix."
     if verdict == "pass":
         return f"{name} was restarted with the change, and tool calling works.", "Nothing more is needed."
     return (

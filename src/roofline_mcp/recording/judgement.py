@@ -17,6 +17,7 @@ Confidence = Literal["high", "medium", "low"]
 HOW_SURE = {"high": "The cause is", "medium": "The likely cause is", "low": "The evidence is thin; the best fit is"}
 # A run has this check only where it fails, so a finished run without it has passed it.
 REPLICAS_CHECK = "replicas"
+_NO_LAYER = ("none", "unknown")
 # The normal quantile of a 95% interval.
 _Z = 1.96
 
@@ -86,6 +87,11 @@ class Finding(BaseModel, defer_build=True):
     question: str | None = None
     # The address of the upstream issue or pull request, where the fault is a known bug.
     upstream_report: str | None = None
+
+    @property
+    def heading(self) -> str:
+        where = "" if self.layer in _NO_LAYER else f"{self.layer} layer, "
+        return f"{self.cause} ({where}{self.confidence} confidence)"
 
     def restated(self, door: Door) -> Self:
         """This finding for another door, where it was stored without what it was made from."""

@@ -33,7 +33,7 @@ def test_a_fault_in_its_standing_config_is_mended_by_a_flag(lab):
             result = diagnose(server)
         assert outcome(result) == ("fail", "tool_parser_missing")
         with lab.current_llama(*ONE_SLOT, *result["flags"]) as server:
-            assert outcome(smoke(server, only="single_call")) == HEALTHY
+            assert outcome(smoke(server, only="one_call")) == HEALTHY
     finally:
         shutil.rmtree(config.parent)
 
