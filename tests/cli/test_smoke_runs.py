@@ -137,8 +137,8 @@ def test_a_signal_before_the_first_probe_gives_a_result_too():
 def test_a_second_ctrl_c_ends_at_once_and_leaves_no_earlier_report():
     Path("r.json").write_text('{"verdict": "pass"}')
     never_judging = (
-        "import time; from roofline_mcp.operations import run_smoke; from roofline_mcp.__main__ import main;"
-        "run_smoke.judge = lambda recording: (time.sleep(0.2), print('judging', flush=True), time.sleep(600)); main()"
+        "import time; from roofline_mcp.operations import smoke_test; from roofline_mcp.__main__ import main;"
+        "smoke_test.judge = lambda recording: (time.sleep(0.2), print('judging', flush=True), time.sleep(600)); main()"
     )
     program = (PROGRAM[0], "-c", never_judging)
     with stalling() as server, stalled_run(server, "smoke", "--report", "r.json", program=program) as process:

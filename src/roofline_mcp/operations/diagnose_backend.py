@@ -14,8 +14,8 @@ from roofline_mcp.engines.server import ServerFacts
 from roofline_mcp.fix.findings import findings_of
 from roofline_mcp.fix.template.for_diagnosis import Cure, find_cure, prepare_cure
 from roofline_mcp.fix.template.in_use import served_model, template_warnings
-from roofline_mcp.operations import run_smoke
 from roofline_mcp.operations.base import ToolArguments
+from roofline_mcp.operations.smoke_test import Smoked, SmokeResult, SmokeTest
 from roofline_mcp.recording.recording import Stack
 from roofline_mcp.restart import control, history
 from roofline_mcp.restart.offer import add_change, fit_diff
@@ -50,7 +50,7 @@ class BackendFacts(BaseModel):
     reasoning_parser_in_use: str | None = None
 
 
-class Result(run_smoke.SmokeResult):
+class Result(SmokeResult):
     backend: BackendFacts
     flags: list[str] = []  # noqa: RUF012 (pydantic copies it)
     proof: str | None = None
@@ -78,7 +78,7 @@ async def _examine(arguments: Arguments, caller: Caller, target: Target) -> Resu
     client = arguments.client
     cure = Cure()
 
-    async def look_for_a_cure(smoked: run_smoke.Smoked, connection: Connection) -> None:
+    async def look_for_a_cure(smoked: Smoked, connection: Connection) -> None:
         nonlocal cure, target
         # An engine that was waited for has a process by now.
         target = connection.target
@@ -96,9 +96,7 @@ async def _examine(arguments: Arguments, caller: Caller, target: Target) -> Resu
             served = await served_model(caller, connection)
             cure = Cure(warnings=await template_warnings(served, connection.stack, client, caller.door))
 
-    test = run_smoke.SmokeTest(
-        caller, SmokeOptions(client=client), on_doubt=partial(prepare_cure, caller, client=client)
-    )
+    test = SmokeTest(caller, SmokeOptions(client=client), on_doubt=partial(prepare_cure, caller, client=client))
     smoked = await test.run(target, arguments.model, afterwards=look_for_a_cure)
     diagnosis = smoked.diagnosis
     result = Result(**dict(smoked.result), backend=_facts(target, diagnosis.stack))

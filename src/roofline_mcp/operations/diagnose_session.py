@@ -19,7 +19,7 @@ from roofline_mcp.fix.session import with_later_faults
 from roofline_mcp.fix.session_words import next_step, summarize
 from roofline_mcp.fix.template.for_diagnosis import Cure, find_cure
 from roofline_mcp.operations.base import ToolArguments, ToolResult
-from roofline_mcp.operations.run_smoke import EXIT_CODES
+from roofline_mcp.operations.smoke_test import EXIT_CODES
 from roofline_mcp.recording.judgement import FailureRate, Finding
 from roofline_mcp.recording.report import save_report
 from roofline_mcp.recording.session_report import make_session_report

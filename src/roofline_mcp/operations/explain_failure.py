@@ -22,7 +22,7 @@ from roofline_mcp.fix.smoke_words import IF_IT_STILL_BREAKS
 from roofline_mcp.models.detect import detect, detect_name
 from roofline_mcp.observations import Observation, Symptom
 from roofline_mcp.operations.base import ToolArguments, ToolResult
-from roofline_mcp.operations.run_smoke import EXIT_CODES, SmokeTest
+from roofline_mcp.operations.smoke_test import EXIT_CODES, SmokeTest
 from roofline_mcp.recording.judgement import HOW_SURE, Finding, Judgement
 from roofline_mcp.recording.recording import Account, Stack
 from roofline_mcp.recording.report import Report, load_report
