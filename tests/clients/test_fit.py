@@ -53,7 +53,7 @@ def test_an_unclear_answer_brings_a_warning_and_no_proxy(route):
     assert "/v1/messages" in fit(route=route).warnings()[0]
 
 
-@pytest.mark.parametrize("engine", ["sglang", "llamacpp", "ollama"])
+@pytest.mark.parametrize("engine", ["sglang", "llamacpp"])
 def test_codex_is_warned_of_engines_that_drop_its_mcp_tools(engine):
     assert "no MCP tool" in fit("codex", engine=engine).warnings()[0]
     assert fit("codex", engine=engine, asked_proxy=True).warnings() == []

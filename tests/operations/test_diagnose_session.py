@@ -205,7 +205,9 @@ async def test_a_request_that_always_fails_is_shrunk_within_the_budget(caller):
 async def test_a_refusal_of_the_limit_that_we_add_is_not_held_against_the_turn(caller):
     twist = Twist(choice=as_content, refusal=lambda request: "max_tokens" in request and (400, "No room for that."))
     server = gateway(twist, upstream=writing(WELL_WRITTEN))
-    result = await on_server(caller, Agent().work(2).turn(WELL_WRITTEN), server)
+    agent = Agent()
+    del agent.fields["max_tokens"]
+    result = await on_server(caller, agent.work(2).turn(WELL_WRITTEN), server)
     assert any("max_tokens" in request for _, request in server.asked)
     assert {exchange.status for exchange in load_report(caller.store, result["report_id"]).exchanges} == {200}
 

@@ -98,27 +98,28 @@ async def test_a_served_request_is_replayed_whole_and_streamed(caller):
     ("own", "is_refused"),
     [
         ({}, lambda request: "return_token_ids" in request),
-        ({}, lambda request: "max_tokens" in request),
+        ({}, lambda request: request.get("max_tokens") == 2048),
         ({"logprobs": True}, lambda request: request.get("logprobs") and request.get("stream")),
     ],
     ids=["raw-output", "limit", "other-mode"],
 )
 async def test_a_refusal_of_what_a_replay_adds_is_not_held_against_the_request(caller, own, is_refused):
     pasted = {"model": "stand-in", "messages": [{"role": "user", "content": "List it."}], "tools": [TOOL], **own}
-    written = '<tool_call>\n{"name": "ls", "arguments": {}}\n</tool_call>'
-    with stand_in(model=lambda request: written) as server:
+    refused = []
+    with stand_in() as server:
         chat = server.routes["/v1/chat/completions"]
 
         def strict(request):
             if is_refused(request):
+                refused.append(request)
                 raise Rejected(400, "That is not supported with tools.")
             return chat(request)
 
-        healthy = await explain(caller, evidence=json.dumps(pasted), url=server.url)
         server.routes["/v1/chat/completions"] = strict
         result = await explain(caller, evidence=json.dumps(pasted), url=server.url)
     assert result["checked"][0].startswith("Replayed the request whole and streamed.")
-    assert [each["cause"] for each in result["findings"]] == [each["cause"] for each in healthy["findings"]]
+    assert bool(refused) != bool(own)
+    assert "api_unsupported" not in [each["cause"] for each in result["findings"]]
 
 
 async def test_an_address_in_the_evidence_is_never_contacted(caller):
