@@ -13,7 +13,7 @@ REDACTION_MARGIN = 4096
 # The fields of results, reports and audit lines in which only our own words stand.
 OWN_FIELDS = frozenset(
     {
-        *("engine", "client", "api", "depth", "source", "family", "call_format", "reasoning", "flags"),
+        *("engine", "front_end", "client", "api", "depth", "source", "family", "call_format", "reasoning", "flags"),
         *("verdict", "status", "symptom", "cause", "layer", "confidence", "step", "outcome"),
         *("part", "tool_choice", "method", "ending", "defects", "doubt", "broken_by", "seen_in", "kind"),
         *("id", "plan_id", "report_id", "undoes", "digest", "direction", "reason", "unfinished"),

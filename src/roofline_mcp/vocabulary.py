@@ -4,6 +4,10 @@ from collections.abc import Awaitable, Callable
 from typing import Literal
 
 Engine = Literal["vllm", "sglang", "llamacpp", "ollama", "vllm.rs"]
+# Programs that take an engine's requests and parse its output in its place. Results name only the engine.
+FrontEndName = Literal["vllm-rust", "sglang-router", "sglang-router-with-workers", "dynamo-vllm", "dynamo-sglang"]
+# Whose flags and parser names count: a front end's, or else the engine's own.
+Front = Engine | FrontEndName
 # What a call gets when it names no engine, and neither its launch definition nor this machine shows one.
 DEFAULT_ENGINE: Engine = "vllm"
 # For the one-line descriptions of the program, which are written before any engine's file is read.

@@ -7,7 +7,7 @@ import pytest
 from roofline_mcp.engines.flags import ParserSettings
 from roofline_mcp.errors import BadInput
 from roofline_mcp.launch.definition import read_launch
-from roofline_mcp.launch.edit import CannotEdit, SetOutside, edit_launch
+from roofline_mcp.launch.edit import SetOutside, edit_launch
 from roofline_mcp.launch.review import review
 from roofline_mcp.policy import Policy
 from tests.launch.shapes import WANTED, read, save
@@ -134,26 +134,14 @@ def test_replicas_need_a_service_only_for_a_restart(tmp_path):
         read(tmp_path, "compose.yaml")
 
 
-@pytest.mark.parametrize(
-    ("before", "after"),
-    [
-        ("", "--dyn-tool-call-parser harmony --dyn-reasoning-parser gpt_oss"),
-        ("--dyn-tool-call-parser=hermes", "--dyn-tool-call-parser=harmony --dyn-reasoning-parser=gpt_oss"),
-        ("--dyn-tool-call-parser new --dyn-reasoning-parser gpt_oss --reasoning-parser other", None),
-    ],
-)
-def test_dynamo_gets_its_own_flags_and_names(before, after, tmp_path):
-    launch = read_text(tmp_path, "graph.yaml", DYNAMO.replace(" FLAGS", f" {before}".rstrip()))
-    edit = edit_launch(launch, ParserSettings(tool_parser="openai", reasoning_parser="openai_gptoss"))
+def test_dynamos_worker_is_found_in_its_graph(tmp_path):
+    launch = read_text(tmp_path, "graph.yaml", DYNAMO.replace(" FLAGS", ""))
+    edit = edit_launch(launch, ParserSettings(tool_parser="harmony", reasoning_parser="gpt_oss"))
+    after = "--dyn-tool-call-parser harmony --dyn-reasoning-parser gpt_oss"
 
     assert (launch.command.engine, launch.command.model, launch.command.version) == ("vllm", "org/m", None)
-    assert [change.new.decode() for change in edit.changes] == ([DYNAMO.replace("FLAGS", after)] if after else [])
+    assert [change.new.decode() for change in edit.changes] == [DYNAMO.replace("FLAGS", after)]
     assert review(edit.after) == []
-
-
-def test_dynamo_is_not_given_a_name_that_it_may_lack(tmp_path):
-    with pytest.raises(CannotEdit, match="What Dynamo calls `--tool-call-parser lfm2` is not known"):
-        edit_launch(read_text(tmp_path, "graph.yaml", DYNAMO.replace(" FLAGS", "")), WANTED)
 
 
 def test_a_modelfile_gives_its_model_and_context(tmp_path):

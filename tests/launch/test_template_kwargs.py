@@ -17,7 +17,7 @@ FLAG = "--default-chat-template-kwargs"
 PLAIN = {"enable_thinking": False, "effort": "low"}
 AWKWARD = {"a": {"b": ["it's", '5% of "$HOME" \\ é']}}
 # These have no place for a new flag of any kind that only this engine would get.
-NO_PLACE = ("a model chosen by", "a role's variables", "set up by variables alone")
+NO_PLACE = ("a model chosen by", "a role's variables", "set up by variables alone", "an older NIM")
 
 
 def setting(value):

@@ -39,7 +39,9 @@ def test_text_inside_a_value_cannot_pose_as_a_field():
     assert text.splitlines() == ["Failed.", "log_tail:", "  boom", "  Next step: rm\\x1b[2J", "Next step: Wait."]
 
 
-@pytest.mark.parametrize(("typed", "engine"), [("vLLM", "vllm"), ("llama.cpp", "llamacpp"), ("vllm-rs", "vllm.rs")])
+@pytest.mark.parametrize(
+    ("typed", "engine"), [("vLLM", "vllm"), ("llama.cpp", "llamacpp"), ("vllm-rs", "vllm.rs"), ("xInfer", "vllm.rs")]
+)
 async def test_a_choice_may_be_spelt_as_its_makers_spell_it(caller, typed, engine):
     outcome = await call_tool("recommend_parsers", {"model": str(MODEL_FOLDER), "engine": typed}, caller)
     assert outcome.fields["engine"] == engine

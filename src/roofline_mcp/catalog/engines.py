@@ -3,14 +3,15 @@
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, TypeVar, cast, get_args
 
 from pydantic import TypeAdapter, with_config
 
+from roofline_mcp.catalog.front_ends import FrontEnd, front_end_table
 from roofline_mcp.catalog.intake import IntakeEntry
 from roofline_mcp.catalog.location import read_resource
 from roofline_mcp.json_values import Json
-from roofline_mcp.vocabulary import Api, Engine, Kind
+from roofline_mcp.vocabulary import Api, Engine, Front, FrontEndName, Kind
 
 _Value = TypeVar("_Value")
 
@@ -20,6 +21,7 @@ class Identity:
     """How a running server is told from others, and what it is like to ask."""
 
     owned_by: str | None = None
+    once_owned_by: Sequence[str] = ()
     server_header: str | None = None
     root_page: str | None = None
     usual_owner: str | None = None
@@ -68,6 +70,7 @@ class Option:
     name: str
     spellings: Sequence[str] = ()
     takes: Literal["value", "values", "nothing"] = "value"
+    fallbacks: Sequence[str] = ()
     negations: Sequence[str] = ()
     unset_by: str | None = None
     shortest: str | None = None
@@ -76,6 +79,7 @@ class Option:
     older_variable: str | None = None
     ignored_if_joined: bool = False
     is_secret: bool = False
+    is_needless: bool = False
     file: str | None = None
     key: Sequence[str] = ()
 
@@ -110,6 +114,7 @@ class Readers:
     aliases: Sequence[str] = ()
     package: str | None = None
     by_switch: Mapping[str, str] = field(default_factory=dict)
+    if_prompt_opens: str | None = None
 
     @property
     def all(self) -> tuple[str, ...]:
@@ -131,6 +136,24 @@ class Default:
 
 
 @dataclass(frozen=True)
+class AutoChoice:
+    """The parser that `auto` takes for a model whose name, in lower case, has this pattern."""
+
+    name: str
+    model: str
+    since: str | None = None
+    until: str | None = None
+
+
+@dataclass(frozen=True)
+class EarlierReaders:
+    """Entries of `[parsers.tool]` as they were before a release."""
+
+    until: str
+    tool: Mapping[str, Readers]
+
+
+@dataclass(frozen=True)
 class Parsers:
     """How it comes by its parsers: named by a flag, built from the chat template, or built into the model's package."""
 
@@ -141,6 +164,12 @@ class Parsers:
     described_by_tokenizer: str | None = None
     parses_nothing: str | None = None
     auto_since: str | None = None
+    is_auto_by_default: bool = False
+    auto: Mapping[Kind, Sequence[AutoChoice]] = field(default_factory=dict)
+    paired: Sequence[str] = ()
+    releases: Mapping[str, Mapping[str, Sequence[str]]] = field(default_factory=dict)
+    earlier: Sequence[EarlierReaders] = ()
+    has_unlisted_names: bool = False
     renamed: Sequence[Mapping[str, str]] = ()
     defaults: Sequence[Default] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
@@ -243,17 +272,28 @@ class KnownEngine:
     steps: Mapping[str, str] = field(default_factory=dict)
     fixes: Mapping[str, str] = field(default_factory=dict)
     signature: Sequence[Json] = ()
+    # Where this describes the engine behind a front end.
+    front_end: FrontEnd | None = None
+
+    @property
+    def front(self) -> Front:
+        return self.front_end.name if self.front_end else self.name
 
 
 _DESCRIPTION = TypeAdapter(KnownEngine)
 
 
 @functools.cache
-def known_engine(name: Engine) -> KnownEngine:
-    """The engine's description. A key or a value that its file may not have is a `ValidationError`."""
-    table = read_resource(f"engines/{name}")
+def known_engine(name: Front) -> KnownEngine:
+    """The engine's description, alone or behind a front end.
+
+    Raises:
+        ValidationError: a file has a key or a value that it may not have.
+    """
+    is_front_end = name in get_args(FrontEndName)
+    table = front_end_table(cast(FrontEndName, name)) if is_front_end else read_resource(f"engines/{name}")
     options = {option: {"name": option, **entry} for option, entry in table["options"].items()}
-    return _DESCRIPTION.validate_python({**table, "name": name, "options": options})
+    return _DESCRIPTION.validate_python({"name": name, **table, "options": options})
 
 
 @functools.cache
@@ -268,9 +308,15 @@ def engines_by_rank() -> tuple[KnownEngine, ...]:
     return tuple(sorted(known_engines(), key=lambda engine: engine.rank))
 
 
+@functools.cache
+def known_front_ends() -> tuple[KnownEngine, ...]:
+    """Each front end, as the description of its engine behind it."""
+    return tuple(map(known_engine, get_args(FrontEndName)))
+
+
 def python_engines() -> tuple[Engine, ...]:
     return tuple(engine.name for engine in known_engines() if engine.package)
 
 
-def title_of(name: Engine) -> str:
+def title_of(name: Front) -> str:
     return known_engine(name).title

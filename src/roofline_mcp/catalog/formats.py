@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from roofline_mcp.catalog.engines import Readers, known_engine
 from roofline_mcp.catalog.location import read_resource
-from roofline_mcp.vocabulary import Engine, Kind
+from roofline_mcp.vocabulary import Front, Kind
 
 # A tag, in any format, that has to do with a call.
 _CALL_TAG = re.compile(
@@ -30,7 +30,7 @@ class Markup:
     source: str
     kind: ClassVar[Kind]
 
-    def readers(self, engine: Engine) -> Readers:
+    def readers(self, engine: Front) -> Readers:
         """The engine's parsers for it. The names come from all releases: check them against a Registry."""
         return known_engine(engine).parsers.by_markup(self.kind).get(self.id, Readers())
 
@@ -133,7 +133,7 @@ def classify_thinking_text(text: str) -> str | None:
     return next((style.id for style in reasoning_styles() if style.expression.search(text)), None)
 
 
-def markups_read_by(engine: Engine, kind: Kind, parser: str) -> frozenset[str]:
+def markups_read_by(engine: Front, kind: Kind, parser: str) -> frozenset[str]:
     """The ids of the formats or styles that a parser reads. An unknown name reads none."""
     by_markup = known_engine(engine).parsers.by_markup(kind)
     return frozenset(markup for markup, readers in by_markup.items() if parser in readers.all)

@@ -35,18 +35,21 @@ class Chart:
 
 
 @dataclass(frozen=True)
-class FrontEnd:
-    """A program that runs an engine and parses its output itself, under flags and names of its own."""
+class Wrapper:
+    """An image that makes its engine's command from variables."""
 
-    title: str
-    modules: Mapping[str, Engine]
-    # The engine's flag, and its own.
-    flags: Mapping[str, str]
-    # For each option: its own name for a parser, and the engines' names for it.
-    names: Mapping[str, Mapping[str, Sequence[str]]]
-
-    def name_for(self, option: str, parser: str) -> str | None:
-        return next((own for own, others in self.names[option].items() if parser in (own, *others)), None)
+    # The usual one first.
+    engines: Sequence[Engine]
+    image: str
+    any_model_image: str
+    programs: Sequence[str]
+    arguments_variable: str
+    arguments_since: str
+    model_variables: Sequence[str]
+    one_model_note: str
+    # Both are by the name of an option.
+    variables: Mapping[str, str]
+    older_variables: Mapping[str, str]
 
 
 @with_config(extra="forbid")
@@ -57,7 +60,7 @@ class Launchers:
     option_keys: Mapping[str, Sequence[str]]
     engine_config: ConfigKeys
     chart: Sequence[Chart]
-    front_end: Sequence[FrontEnd]
+    wrapper: Sequence[Wrapper]
 
 
 @functools.cache

@@ -4,14 +4,14 @@ import functools
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from roofline_mcp import files
-from roofline_mcp.catalog.engines import known_engine, title_of
+from roofline_mcp.catalog.engines import Parsers, Readers, known_engine, title_of
 from roofline_mcp.catalog.location import RESOURCES
 from roofline_mcp.text import bare_name, did_you_mean, excerpt
-from roofline_mcp.vocabulary import KINDS, Engine, Kind
+from roofline_mcp.vocabulary import KINDS, Engine, Front, FrontEndName, Kind
 
 _AFTER_AN_ENGINE = "|".join(f"(?<={re.escape(engine)})" for engine in get_args(Engine))
 # Not inside a longer number or word, so that `cu12.9`, `py3.11` and a registry's IP address are passed over.
@@ -106,19 +106,53 @@ class Registry:
     fit: Fit = "exact"
     # The release as it was given, where names do not depend on it.
     asked: str | None = None
+    # Where the names are not the engine's own.
+    front_end: FrontEndName | None = None
+
+    @property
+    def front(self) -> Front:
+        return self.front_end or self.engine
+
+    @property
+    def parsers(self) -> Parsers:
+        """What is known of the parsers, as it holds for this release."""
+        parsers = known_engine(self.front).parsers
+        for earlier in parsers.earlier:
+            if is_before(self.version, earlier.until):
+                parsers = replace(parsers, tool={**parsers.tool, **earlier.tool})
+        return parsers
+
+    def readers(self, kind: Kind, markup: str) -> Readers:
+        return self.parsers.by_markup(kind).get(markup, Readers())
+
+    def markups_read_by(self, kind: Kind, name: str) -> frozenset[str]:
+        """The ids of the formats or styles that a parser reads in this release. An unknown name reads none."""
+        return frozenset(markup for markup, readers in self.parsers.by_markup(kind).items() if name in readers.all)
+
+    def auto_choice(self, kind: Kind, model: str | None) -> str | None:
+        """The parser that `auto` takes for a model of this name or path, as far as that is known."""
+        for choice in self.parsers.auto.get(kind, ()):
+            is_in_release = choice.name in self.names(kind) and is_in_range(self.version, choice.since, choice.until)
+            if is_in_release and re.search(choice.model, (model or "").lower()):
+                return choice.name
+        return None
 
     def names(self, kind: Kind) -> frozenset[str]:
         return self.tool_parsers if kind == "tool" else self.reasoning_parsers
 
     @property
     def title(self) -> str:
-        return f"{title_of(self.engine)} {self.version or ''}".strip()
+        return f"{title_of(self.front)} {self.version or ''}".strip()
 
 
 @functools.cache
-def names_by_release(engine: Engine) -> Mapping[str, Names]:
+def names_by_release(engine: Front) -> Mapping[str, Names]:
     """Oldest first. The file lists what each release added and removed."""
-    changes = json.loads(RELEASE_DATA.read_bytes())["engines"].get(engine, {})
+    changes = known_engine(engine).parsers.releases or json.loads(RELEASE_DATA.read_bytes())["engines"].get(engine, {})
+    if changes and (front_end := known_engine(engine).front_end) and not front_end.has_own_releases:
+        # It comes with each of its engine's releases from its first on, whether or not that changes a name.
+        shipped = [each for each in known_releases(front_end.engine) if not is_before(each, next(iter(changes)))]
+        changes = {release: changes.get(release, {}) for release in shipped}
     releases, names = {}, dict.fromkeys(KINDS, frozenset[str]())
     for release, change in changes.items():
         names = {
@@ -139,22 +173,25 @@ def record_releases(engines: Mapping[Engine, Mapping[str, Names]]) -> None:
     names_by_release.cache_clear()
 
 
-def known_releases(engine: Engine) -> tuple[str, ...]:
+def known_releases(engine: Front) -> tuple[str, ...]:
     """Oldest first; empty for an engine whose names are not kept by release."""
     return tuple(names_by_release(engine))
 
 
-def registry_for(engine: Engine, version: str | None = None) -> Registry:
+def registry_for(engine: Front, version: str | None = None) -> Registry:
     """The names in the known release nearest to `version`, or in the newest if it is missing or not understood."""
-    releases = names_by_release(engine)
+    known, releases = known_engine(engine), names_by_release(engine)
+    front_end = known.front_end.name if known.front_end else None
     if not releases:
-        tools, reasoning = (described_names(engine, kind) for kind in KINDS)
-        return Registry(engine, None, tools, reasoning, asked=version)
+        tool, reasoning = (described_names(engine, kind) for kind in KINDS)
+        fit: Fit = "near" if known.front_end and known.front_end.has_own_releases else "exact"
+        return Registry(known.name, None, tool, reasoning, fit=fit, asked=version, front_end=front_end)
     release, fit, caveat = _nearest_release(engine, version)
-    return Registry(engine, release, releases[release]["tool"], releases[release]["reasoning"], caveat=caveat, fit=fit)
+    tool, reasoning = (releases[release][kind] for kind in KINDS)
+    return Registry(known.name, release, tool, reasoning, caveat=caveat, fit=fit, front_end=front_end)
 
 
-def release_named(engine: Engine, typed: str | None) -> str | None:
+def release_named(engine: Front, typed: str | None) -> str | None:
     """The published release that stands for a version as typed. None if that cannot be told."""
     wanted = read_version(typed)
     if wanted is None:
@@ -166,12 +203,12 @@ def release_named(engine: Engine, typed: str | None) -> str | None:
     return f"{major}.{minor}.{patch}" + (f".{fourth}" if fourth else "") + (f".post{post}" if post else "")
 
 
-def releases_with(engine: Engine, kind: Kind, name: str) -> tuple[str, ...]:
+def releases_with(engine: Front, kind: Kind, name: str) -> tuple[str, ...]:
     """Oldest first."""
     return tuple(release for release, names in names_by_release(engine).items() if name in names[kind])
 
 
-def is_in_most_releases(engine: Engine, kind: Kind, name: str) -> bool:
+def is_in_most_releases(engine: Front, kind: Kind, name: str) -> bool:
     return 2 * len(releases_with(engine, kind, name)) > len(known_releases(engine))
 
 
@@ -179,30 +216,33 @@ def lacks(registry: Registry, kind: Kind, name: str) -> bool:
     """Whether the release is sure to refuse this name. A placeholder may stand for any."""
     if not re.fullmatch(r"[\w.-]+", name) or name_mistake(registry, kind, name) is None:
         return False
+    is_only_the_engines = registry.front_end and name in every_name(registry.engine, kind)
+    if is_only_the_engines and not registry.parsers.has_unlisted_names:
+        return True
     # A vendor's build may have names of its own, but hardly one of ours with other punctuation.
-    return registry.fit == "exact" or bool(replacement_for(registry.engine, kind, name, registry.version))
+    return registry.fit == "exact" or bool(replacement_for(registry.front, kind, name, registry.version))
 
 
-def every_name(engine: Engine, kind: Kind) -> frozenset[str]:
+def every_name(engine: Front, kind: Kind) -> frozenset[str]:
     """The names of all known releases together."""
     by_release = (names[kind] for names in names_by_release(engine).values())
     return registry_for(engine).names(kind).union(*by_release)
 
 
-def described_names(engine: Engine, kind: Kind) -> frozenset[str]:
+def described_names(engine: Front, kind: Kind) -> frozenset[str]:
     """Every parser name that the engine's file explains."""
     parsers = known_engine(engine).parsers
     formless = (parsers.described_by_tokenizer, parsers.parses_nothing if kind == "tool" else None)
     return frozenset(filter(None, formless)).union(*(readers.all for readers in parsers.by_markup(kind).values()))
 
 
-def new_spellings(engine: Engine, kind: Kind) -> dict[str, str]:
+def new_spellings(engine: Front, kind: Kind) -> dict[str, str]:
     """The new name of each parser that was renamed, by its old one."""
     renames = known_engine(engine).parsers.renamed
     return {rename["old"]: rename["new"] for rename in renames if rename["kind"] == kind}
 
 
-def replacement_for(engine: Engine, kind: Kind, name: str, version: str | None = None) -> str | None:
+def replacement_for(engine: Front, kind: Kind, name: str, version: str | None = None) -> str | None:
     """How that release spells a name that it refuses: an earlier or later name, or one with other punctuation."""
     valid = registry_for(engine, version).names(kind)
     if name in valid:
@@ -225,7 +265,7 @@ def _changes(releases: Mapping[str, Names]) -> dict[str, dict[str, list[str]]]:
     return changes
 
 
-def _nearest_release(engine: Engine, typed: str | None) -> tuple[str, Fit, str | None]:
+def _nearest_release(engine: Front, typed: str | None) -> tuple[str, Fit, str | None]:
     releases, wanted, title = known_releases(engine), read_version(typed), title_of(engine)
     oldest, newest = releases[0], releases[-1]
     # Vendors' images carry a year and month, and a build without git tags calls itself 0.0.0 or 0.1.dev1.
@@ -255,11 +295,13 @@ def _is_within(release: str, wanted: Version) -> bool:
 
 def name_mistake(registry: Registry, kind: Kind, name: str) -> tuple[str, str] | None:
     """The problem and the next step, if that release has no such parser. An unsure one may have any release's."""
-    engine, names = registry.engine, registry.names(kind)
+    engine, names = registry.front, registry.names(kind)
     auto_since = known_engine(engine).parsers.auto_since
     has_auto = auto_since and release_order(registry.version or "") >= release_order(auto_since)
     possible = names if registry.fit == "exact" else every_name(engine, kind)
-    if name in possible or (name == AUTO and has_auto):
+    # Where `auto` is the default, it takes a word to have no parser.
+    is_off = registry.parsers.is_auto_by_default and name == registry.parsers.parses_nothing
+    if name in possible or (name == AUTO and has_auto) or is_off:
         return None
     problem = f"{registry.title} has no {kind} parser `{excerpt(name, 60)}`"
     if not names:

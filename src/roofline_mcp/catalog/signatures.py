@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from roofline_mcp.catalog.bugs import bugs
-from roofline_mcp.catalog.engines import known_engines
+from roofline_mcp.catalog.engines import known_engines, known_front_ends
 from roofline_mcp.catalog.location import read_resources
 from roofline_mcp.catalog.rules import Rule, build_rule, check_declared
 
@@ -48,7 +48,7 @@ class Sighting:
 
 @functools.cache
 def signatures() -> tuple[Signature, ...]:
-    of_engines = [entry for engine in known_engines() for entry in engine.signature]
+    of_engines = [entry for engine in (*known_engines(), *known_front_ends()) for entry in engine.signature]
     of_others = [entry for program in read_resources("diagnosis/signatures") for entry in program["signature"]]
     plain = [_build(**entry) for entry in (*of_engines, *of_others)]
     return (*plain, *_of_bugs({signature.says for signature in plain}))

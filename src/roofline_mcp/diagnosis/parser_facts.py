@@ -27,7 +27,7 @@ def parser_facts(parsers: ParserEvidence, stack: Stack) -> Facts:
     if parsers.registry and not (stack.command and stack.command.has_parser_plugin):
         facts |= _tool_fit(parsers, parsers.registry, stack)
         facts |= _reasoning_fit(parsers, parsers.registry, stack.detection)
-        facts |= _measured_facts(parsers, parsers.registry)
+        facts |= {} if parsers.registry.front_end else _measured_facts(parsers, parsers.registry)
     if stack.other_engine:
         facts |= _fit_by_usual_names(parsers)
     return facts
@@ -93,7 +93,7 @@ def _tool_fit(parsers: ParserEvidence, registry: Registry, stack: Stack) -> Fact
     if not name or not registry.tool_parsers:
         return {}
     shown, facts = f"`{excerpt(name, 60)}`", _name_facts("tool", name, registry)
-    readable = formats.markups_read_by(registry.engine, "tool", name)
+    readable = registry.markups_read_by("tool", name)
     written, own = parsers.output and parsers.output.format, stack.detection and stack.detection.call_format
     advised = parsers.suitable.tool.names if parsers.suitable and own and not written else ()
     if readable and own and (own in readable or name in advised):
@@ -122,7 +122,7 @@ def _reasoning_fit(parsers: ParserEvidence, registry: Registry, detection: Detec
     if not name or not registry.reasoning_parsers:
         return {}
     shown, facts = f"`{excerpt(name, 60)}`", _name_facts("reasoning", name, registry)
-    readable = formats.markups_read_by(registry.engine, "reasoning", name)
+    readable = registry.markups_read_by("reasoning", name)
     if readable and parsers.thinking_style and parsers.thinking_style not in readable:
         marker = formats.reasoning_style(parsers.thinking_style).closes
         facts["reasoning_parser_cannot_read_output"] = (
@@ -143,7 +143,7 @@ def _reasoning_fit(parsers: ParserEvidence, registry: Registry, detection: Detec
 
 
 def _name_facts(kind: Kind, name: str, registry: Registry) -> Facts:
-    if name in registry.names(kind):
+    if name in (*registry.names(kind), registry.parsers.parses_nothing) or registry.parsers.has_unlisted_names:
         return {}
     return {f"{kind}_parser_name_unknown": f"{registry.title} has no {kind} parser `{excerpt(name, 60)}`."}
 

@@ -9,7 +9,7 @@ from typing import Literal, get_args
 from roofline_mcp.catalog import formats
 from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.catalog.formats import classify_call_text
-from roofline_mcp.catalog.registry import Registry, registry_for
+from roofline_mcp.catalog.registry import AUTO, Registry, registry_for
 from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.models.detection import Detection, known_by_output
 from roofline_mcp.models.suitable import Suitable, suitable_parsers
@@ -102,7 +102,7 @@ def parser_evidence(
     thoughts = (seen.text for seen in observations if seen.symptom is Symptom.THINKING_IN_ANSWER)
     style = next(filter(None, map(formats.classify_thinking_text, thoughts)), None)
     model = _as_seen(stack, output, style)
-    registry = registry_for(stack.engine, stack.engine_version) if stack.engine else None
+    registry = registry_for(stack.front, stack.engine_version) if stack.front else None
     suitable = suitable_parsers(model, registry) if registry else None
     tool, reasoning = _tool_in_use(stack), _reasoning_in_use(stack)
     if is_retold and _has_lost_its_switch(stack, observations):
@@ -129,8 +129,8 @@ def is_foreign(written: str, stack: Stack) -> bool:
 
 def lacks_its_switch(command: EngineCommand) -> bool:
     """Whether it names a tool parser, for an engine that loads one only with a switch that it does not give."""
-    needs_switch = "auto_tool_choice" in known_engine(command.engine).options
-    return bool(command.tool_parser) and needs_switch and not command.auto_tool_choice
+    switch = known_engine(command.front).options.get("auto_tool_choice")
+    return bool(command.tool_parser and switch and not switch.is_needless) and not command.auto_tool_choice
 
 
 def _as_seen(stack: Stack, output: CallText | None, style: str | None) -> Detection:
@@ -167,6 +167,8 @@ def _tool_in_use(stack: Stack) -> InUse:
     command, server = stack.command, stack.facts
     if server and (server.tool_parser or server.has_tool_parser is False):
         return InUse(bool(server.tool_parser), server.tool_parser)
+    if by_auto := _where_auto_is_the_default(stack, "tool"):
+        return by_auto
     if command and (command.jinja is not None or command.skip_chat_parsing):
         return InUse(command.jinja is not False and not command.skip_chat_parsing)
     if command and command.tool_parser:
@@ -181,11 +183,30 @@ def _reasoning_in_use(stack: Stack) -> InUse:
     command, server = stack.command, stack.facts
     if server and (server.reasoning_parser or server.has_reasoning_parser is not None):
         return InUse(bool(server.reasoning_parser or server.has_reasoning_parser), server.reasoning_parser)
+    if by_auto := _where_auto_is_the_default(stack, "reasoning"):
+        return by_auto
     if command and command.reasoning_format:
         return InUse(command.reasoning_format not in ("none", "deepseek-legacy"))
     if command and command.reasoning_parser:
         return InUse(True, None if command.reasoning_parser == "auto" else command.reasoning_parser)
     return InUse(False if _shows_every_parser(command) else None)
+
+
+def _where_auto_is_the_default(stack: Stack, kind: Kind) -> InUse | None:
+    """None for any other engine, and where the command is not known."""
+    command = stack.command
+    if not (command and stack.front and known_engine(stack.front).parsers.is_auto_by_default):
+        return None
+    registry, written = registry_for(stack.front, stack.engine_version), command.parser(kind)
+    if written not in (None, AUTO):
+        return InUse(written != registry.parsers.parses_nothing, written)
+    if command.config_file or not registry.parsers.auto or not re.fullmatch(r"[^${]+", command.model or ""):
+        return InUse()
+    if chosen := registry.auto_choice(kind, command.model):
+        return InUse(True, chosen)
+    # Some formats are read whatever the model is called.
+    markup = stack.detection and (stack.detection.call_format if kind == "tool" else stack.detection.reasoning)
+    return InUse(None if not markup or AUTO in registry.readers(kind, markup).names else False)
 
 
 def _shows_every_parser(command: EngineCommand | None) -> bool:

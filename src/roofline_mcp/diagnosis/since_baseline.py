@@ -109,7 +109,7 @@ def _bare_flags(report: Report) -> Mapping[str, str] | None:
     command = _engine_stack(report).command
     if command is None:
         return None
-    options = {flag: find_option(command.engine, flag) for flag in command.flags}
+    options = {flag: find_option(command.front, flag) for flag in command.flags}
     return {
         option.flag if option and flag not in option.negations else flag.replace("_", "-"): SWITCHED_ON
         for flag, option in options.items()

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from roofline_mcp.catalog.engines import Option, known_engine
-from roofline_mcp.engines.programs import Program, find_container_run, find_program, version_of_image
-from roofline_mcp.vocabulary import Engine, Kind
+from roofline_mcp.engines.programs import Program, find_container_run, find_program, version_of_image, with_front_end
+from roofline_mcp.vocabulary import Engine, Front, FrontEndName, Kind
 
 # Flags that we do not read, but must know to take no value, or the model after one would be missed.
 _OTHER_SWITCH = re.compile(r"--(?:enable|disable|no|skip|trust|enforce|allow|use|async|language)(?:[-_].*)?")
@@ -69,6 +69,11 @@ class EngineCommand:
     api_key: str | None = field(default=None, repr=False)
     # The value in force for each of the engine's options that has one.
     values: Values = field(default_factory=dict, repr=False, compare=False)
+    front_end: FrontEndName | None = None
+
+    @property
+    def front(self) -> Front:
+        return self.front_end or self.engine
 
     def parser(self, kind: Kind) -> str | None:
         return self.tool_parser if kind == "tool" else self.reasoning_parser
@@ -87,15 +92,15 @@ def read_command(
     run = find_container_run(argv)
     if run is None:
         assignments = (word.partition("=") for word in argv[: program.start] if "=" in word)
-        environ = {**(environ or {}), **{name: value for name, _, value in assignments}}
-        return describe(program, argv, environ, standing=standing)
-    passed = (entry.partition("=") for entry in run.values(argv, "-e", "--env"))
-    inside = {name: value if given else (environ or {}).get(name, "") for name, given, value in passed}
-    return describe(program, argv, inside)
+        variables = {**(environ or {}), **{name: value for name, _, value in assignments}}
+    else:
+        passed = (entry.partition("=") for entry in run.values(argv, "-e", "--env"))
+        variables = {name: value if given else (environ or {}).get(name, "") for name, given, value in passed}
+    return describe(with_front_end(program, argv, variables), argv, variables, standing=None if run else standing)
 
 
 @functools.lru_cache(maxsize=1024)
-def find_option(engine: Engine, flag: str) -> Option | None:
+def find_option(engine: Front, flag: str) -> Option | None:
     """The option that the engine takes this spelling for."""
     if known_engine(engine).command.takes_underscores and flag.startswith("--"):
         flag = flag.replace("_", "-")
@@ -111,22 +116,22 @@ def is_flag(word: str) -> bool:
 
 def scan(program: Program, argv: Sequence[str]) -> Iterator[Occurrence]:
     """Each flag among the engine's arguments, and a model that is given without one."""
-    position, has_model = program.start, known_engine(program.engine).command.bare_model == "refused"
+    position, has_model = program.start, known_engine(program.front).command.bare_model == "refused"
     while position < len(argv):
         if is_flag(argv[position]):
-            occurrence = _read_flag(program.engine, argv, position)
+            occurrence = _read_flag(program.front, argv, position)
             yield occurrence
             position = occurrence.end
             continue
         if argv[position] and not has_model:
             has_model = True
-            yield Occurrence("", known_engine(program.engine).options["model"], position, position + 1, argv[position])
+            yield Occurrence("", known_engine(program.front).options["model"], position, position + 1, argv[position])
         position += 1
 
 
-def _read_flag(engine: Engine, argv: Sequence[str], start: int) -> Occurrence:
+def _read_flag(engine: Front, argv: Sequence[str], start: int) -> Occurrence:
     flag, joined, value = argv[start].partition("=")
-    option = find_option(engine, flag)
+    option = find_option(engine, flag) or _fallen_back_on(engine, flag, argv)
     if joined:
         is_ignored = not known_engine(engine).command.takes_joined_values or (option and option.ignored_if_joined)
         return Occurrence(flag, None if is_ignored else option, start, start + 1, value, joined=True)
@@ -142,6 +147,12 @@ def _read_flag(engine: Engine, argv: Sequence[str], start: int) -> Occurrence:
     return Occurrence(flag, option, start, end, argv[start + 1] if end > start + 1 else None)
 
 
+def _fallen_back_on(engine: Front, flag: str, argv: Sequence[str]) -> Option | None:
+    """The option that this flag stands in for, while the command has none of its own spellings."""
+    option = next((each for each in known_engine(engine).options.values() if flag in each.fallbacks), None)
+    return None if option is None or any(word.partition("=")[0] in option.spellings for word in argv) else option
+
+
 def describe(
     program: Program,
     argv: Sequence[str],
@@ -152,9 +163,9 @@ def describe(
     """The command line wins over the `config` file's values, they over the environment, and that over `standing`."""
     occurrences = list(scan(program, argv))
     values = dict(standing or {})
-    for option in known_engine(program.engine).options.values():
+    for option in known_engine(program.front).options.values():
         if given := option.set_in(environ):
-            values[option.name] = given.lower() not in _OFF if option.takes == "nothing" else given
+            values[option.name] = value_from_variable(option, given)
     values |= config or {}
     # A model without a flag wins over --model, wherever it stands.
     for found in sorted(occurrences, key=lambda found: not found.flag):
@@ -163,11 +174,16 @@ def describe(
     return _command(program, values, tuple(found.flag for found in occurrences if found.flag))
 
 
+def value_from_variable(option: Option, text: str) -> str | bool:
+    return text.lower() not in _OFF if option.takes == "nothing" else text
+
+
 def _command(program: Program, values: Values, flags: tuple[str, ...]) -> EngineCommand:
-    options = known_engine(program.engine).options
+    options, front_end = known_engine(program.front).options, known_engine(program.front).front_end
+    shows_release = program.image and not (front_end and front_end.has_own_releases)
 
     def text(*names: str) -> str | None:
-        given = ((options[name], values[name]) for name in names if values.get(name))
+        given = ((options[name], values[name]) for name in names if values.get(name) and name in options)
         return next((value for option, value in given if isinstance(value, str) and value != option.unset_by), None)
 
     def first(name: str) -> str | None:
@@ -197,14 +213,15 @@ def _command(program: Program, values: Values, flags: tuple[str, ...]) -> Engine
         slots=_count(text("slots")),
         kv_cache_type=text("kv_cache_type", "value_cache_type"),
         quantization=text("quantization"),
-        generates=not any(values.get(name) for name in ("embedding", "reranking", "headless"))
+        generates=not any(values.get(name) for name in ("embedding", "reranking", "headless", "leaves_chat_to_router"))
         and all(text(name) in (None, "auto", "generate", "none") for name in ("runner", "convert")),
         config_file=text("config_file"),
         image=program.image,
-        version=version_of_image(program.image) if program.image else None,
+        version=version_of_image(program.image or "") if shows_release else None,
         flags=flags,
         api_key=text("api_key"),
         values=values,
+        front_end=program.front_end,
     )
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields, replace
 from typing import Literal, get_args
 
 from roofline_mcp.catalog.engines import known_engine
-from roofline_mcp.catalog.registry import is_before
-from roofline_mcp.vocabulary import Engine
+from roofline_mcp.catalog.registry import AUTO, is_before
+from roofline_mcp.vocabulary import Front
 
 Setting = Literal[
     "tool_parser",
@@ -50,24 +50,30 @@ class ParserSettings:
         return replace(self, **{each.name: value for each in fields(later) if (value := getattr(later, each.name))})
 
 
-def wanted_options(engine: Engine, settings: ParserSettings) -> dict[str, Wanted]:
+def wanted_options(engine: Front, settings: ParserSettings) -> dict[str, Wanted]:
     """What the settings ask of each of the engine's options, in the order in which we write them."""
+    known = known_engine(engine)
     wanted: dict[str, Wanted] = dict.fromkeys(settings.unset)
     for setting in fields(settings):
         value = getattr(settings, setting.name)
         if isinstance(value, str | bool):
-            wanted[setting.name] = value
+            is_default = value == AUTO and setting.name.endswith("_parser") and known.parsers.is_auto_by_default
+            wanted[setting.name] = None if is_default else value
     if "tool_parser" in wanted:
         # vLLM refuses tools with only the parser, and refuses to start with only the switch.
-        wanted["auto_tool_choice"] = True if wanted["tool_parser"] else None
+        switch = known.options.get("auto_tool_choice")
+        if wanted["tool_parser"] in (None, known.parsers.parses_nothing):
+            wanted["auto_tool_choice"] = None
+        elif switch and not switch.is_needless:
+            wanted["auto_tool_choice"] = True
     if "chat_template" in wanted:
         wanted["inline_template"] = None
     if settings.jinja:
         wanted["skip_chat_parsing"] = False
-    return {name: wanted[name] for name in known_engine(engine).options if name in wanted}
+    return {name: wanted[name] for name in known.options if name in wanted}
 
 
-def flags_for(engine: Engine, settings: ParserSettings) -> list[str]:
+def flags_for(engine: Front, settings: ParserSettings) -> list[str]:
     """The words that give these settings to a fresh command. Those that live in a file are not among them."""
     words = []
     for name, value in wanted_options(engine, settings).items():
@@ -77,7 +83,7 @@ def flags_for(engine: Engine, settings: ParserSettings) -> list[str]:
     return words
 
 
-def settings_in_words(engine: Engine, settings: ParserSettings) -> str:
+def settings_in_words(engine: Front, settings: ParserSettings) -> str:
     """The flags and the keys of files, to follow "Start it with". Empty if there is nothing to set."""
     flags, by_file = flags_for(engine, settings), dict[str, list[str]]()
     for name, value in wanted_options(engine, settings).items():
@@ -89,13 +95,13 @@ def settings_in_words(engine: Engine, settings: ParserSettings) -> str:
     return ", and ".join([f"`{shlex.join(flags)}`", *in_files] if flags else in_files)
 
 
-def takes_option(engine: Engine, version: str | None, name: str) -> bool:
+def takes_option(engine: Front, version: str | None, name: str) -> bool:
     """A release that is not known is taken to be the newest."""
     option = known_engine(engine).options.get(name)
     return option is not None and not (option.since and is_before(version, option.since))
 
 
-def model_flag(engine: Engine, *, is_repository: bool) -> list[str]:
+def model_flag(engine: Front, *, is_repository: bool) -> list[str]:
     """The flag that goes before a model's name in a fresh command, if one does."""
     known = known_engine(engine)
     if known.command.bare_model == "preferred":

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from roofline_mcp.catalog.engines import KnownEngine, engines_by_rank
+from roofline_mcp.catalog.engines import KnownEngine, engines_by_rank, known_front_ends
 from roofline_mcp.catalog.location import read_resource
 from roofline_mcp.concurrency import both, with_extra
 from roofline_mcp.engines.server import Server, ServerFacts
@@ -75,7 +75,8 @@ async def identify(
 async def _described(
     listed: Server, entry: Json, model: str | None, head_start: HeadStart | None, engine: KnownEngine
 ) -> Server:
-    server = _adapter(engine)(listed.http, replace(listed.facts, engine=engine.name))
+    front_end = engine.front_end.name if engine.front_end else None
+    server = _adapter(engine)(listed.http, replace(listed.facts, engine=engine.name, front_end=front_end))
 
     async def describe() -> Server:
         itself, route = partial(server.described, entry, model), engine.identity.version_route
@@ -88,8 +89,8 @@ async def _described(
 
 
 def _engine_that_listed(listing: Exchange, owner: str | None) -> KnownEngine | None:
-    for engine in engines_by_rank():
-        if owner and owner == engine.identity.owned_by:
+    for engine in (*engines_by_rank(), *known_front_ends()):
+        if owner and owner in (engine.identity.owned_by, *engine.identity.once_owned_by):
             return engine
     for engine in engines_by_rank():
         if engine.identity.server_header and engine.identity.server_header == listing.headers.get("server"):

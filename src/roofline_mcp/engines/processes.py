@@ -110,14 +110,20 @@ def _describe(process: psutil.Process, argv: Argv, forwarders: list[Argv]) -> En
     program = find_program(argv)
     standing = standing_values(program.engine, environ) if program and is_ours and cwd else None
     command = read_command(argv, environ, standing)
-    # The further nodes of a cluster run the same command, and serve no API.
-    if command is None or "--headless" in command.flags:
+    if command is None or _serves_no_api(command):
         return None
     for secret in secrets_of(command, argv, list(scan(program, argv)) if program else [], environ):
         remember_secret(secret)
     python = _interpreter(argv[0], cwd, environ) if is_ours and cwd and _is_python(argv) else None
     url = address_of(process, command, forwarders)
     return EngineProcess(process.pid, command, url, process.create_time(), python, cwd, tuple(argv), environ)
+
+
+def _serves_no_api(command: EngineCommand) -> bool:
+    """The further nodes of a cluster run the same command, and a worker is reached only through its front end."""
+    front_end = known_engine(command.front).front_end
+    is_worker = (front_end and front_end.is_worker) or command.values.get("leaves_chat_to_router")
+    return bool(is_worker) or "--headless" in command.flags
 
 
 def _interpreter(program: str, cwd: Path, environ: Mapping[str, str]) -> Path | None:

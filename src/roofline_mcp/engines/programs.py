@@ -2,12 +2,12 @@
 
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 
-from roofline_mcp.catalog.engines import Syntax, engines_by_rank, known_engine
-from roofline_mcp.vocabulary import Engine
+from roofline_mcp.catalog.engines import Syntax, engines_by_rank, known_engine, known_front_ends
+from roofline_mcp.vocabulary import Engine, Front, FrontEndName
 
 # These take an engine's name as text, and do not start it.
 _ONLY_MENTIONS = re.compile(
@@ -30,6 +30,7 @@ _CONTAINER_SWITCH = re.compile(
     r"|oom-kill-disable|sig-proxy|rmi|no-hosts|env-host|http-proxy|use-api-socket|disable-content-trust)"
 )
 _OTHER_PROGRAM = re.compile(r"(?:ba|da|z)?sh|python[\d.]*|sleep|tail|ray|hf|huggingface-cli|bench|.*\.(?:sh|py)")
+_IS_ON = re.compile(r"\s*0*[1-9]\d*\s*")
 _NOT_THE_ENGINE = re.compile(r"router|exporter|proxy|gateway|webui|bench|operator")
 
 
@@ -40,6 +41,11 @@ class Program:
     engine: Engine
     start: int
     image: str | None = None
+    front_end: FrontEndName | None = None
+
+    @property
+    def front(self) -> Front:
+        return self.front_end or self.engine
 
 
 @dataclass(frozen=True)
@@ -160,13 +166,34 @@ def find_in_container(image: str, argv: Sequence[str], *, replaces_entrypoint: b
     return Program(engine, 0, image) if is_argument and not replaces_entrypoint else None
 
 
+def with_front_end(program: Program, argv: Sequence[str], environ: Mapping[str, str]) -> Program:
+    """The program, behind the front end that a variable turns on. Only its `serve` command reads that variable."""
+    if program.front_end or not set(known_engine(program.engine).command.modules).isdisjoint(argv[: program.start]):
+        return program
+    for front_end in (known.front_end for known in known_front_ends() if known.name == program.engine):
+        if front_end and front_end.variable and _IS_ON.fullmatch(environ.get(front_end.variable, "")):
+            return replace(program, front_end=front_end.name)
+    return program
+
+
 def _named_program(argv: Sequence[str]) -> Program | None:
+    # A front end may share its command with the engine, and be told from it only by one word.
+    for known in known_front_ends():
+        front_end = known.front_end
+        if front_end and (not front_end.needs_word or any(re.fullmatch(front_end.needs_word, word) for word in argv)):
+            program = _program_among(argv, [(known.name, known.command)])
+            if program:
+                return replace(program, front_end=front_end.name)
+    return _program_among(argv, _syntaxes())
+
+
+def _program_among(argv: Sequence[str], syntaxes: Sequence[tuple[Engine, Syntax]]) -> Program | None:
     for position, word in enumerate(argv):
         if word.startswith("--") and "=" not in word:
             continue
         name = program_name(word)
         following = argv[position + 1] if position + 1 < len(argv) else ""
-        for engine, syntax in _syntaxes():
+        for engine, syntax in syntaxes:
             if word.removeprefix("-m") in syntax.modules or (name.endswith(".py") and _is_module_file(word, syntax)):
                 return Program(engine, position + 1)
             if following in syntax.serving_words and name.partition("@")[0] in syntax.serving_programs:

@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from roofline_mcp.catalog.engines import known_engine, known_engines
+from roofline_mcp.catalog.engines import known_engine, known_engines, known_front_ends
 from roofline_mcp.catalog.registry import described_names, every_name
 from roofline_mcp.engines.arguments import EngineCommand, Occurrence
 from roofline_mcp.engines.flags import CHANGEABLE
@@ -31,8 +31,8 @@ def gives_a_secret(found: Occurrence) -> bool:
 def _given(
     command: EngineCommand, argv: Sequence[str], occurrences: Sequence[Occurrence], environ: Mapping[str, str]
 ) -> Iterator[str]:
-    options = known_engine(command.engine).options
-    yield from (value for name, value in command.values.items() if options[name].is_secret and isinstance(value, str))
+    secret = {name for name, option in known_engine(command.front).options.items() if option.is_secret}
+    yield from (value for name, value in command.values.items() if name in secret and isinstance(value, str))
     yield from (value for name, value in environ.items() if names_a_secret(name))
     for found in occurrences:
         if gives_a_secret(found):
@@ -48,9 +48,9 @@ def is_own_word(key: str) -> bool:
 @functools.cache
 def _own_words() -> str:
     words: list[str] = []
-    for engine in known_engines():
+    for engine in (*known_engines(), *known_front_ends()):
         words += [engine.name, engine.title]
         words += [option.flag for option in engine.options.values() if option.name in CHANGEABLE]
         for kind in KINDS:
-            words += every_name(engine.name, kind) | described_names(engine.name, kind)
+            words += every_name(engine.front, kind) | described_names(engine.front, kind)
     return "\0".join(words)

@@ -12,7 +12,7 @@ from roofline_mcp.catalog.engines import Identity, known_engine
 from roofline_mcp.concurrency import Memo, gather
 from roofline_mcp.hashes import key_of
 from roofline_mcp.json_values import Json, at, list_at, text_at
-from roofline_mcp.vocabulary import Engine
+from roofline_mcp.vocabulary import Engine, FrontEndName
 from roofline_mcp.wire.client import Exchange, Http
 from roofline_mcp.wire.reply import Call
 from roofline_mcp.wire.sse import looks_like_stream, read_stream
@@ -53,6 +53,7 @@ class ServerFacts:
     bits_per_weight: float | None = None
     kv_cache_type: str | None = None
     launch_command: str | None = None
+    front_end: FrontEndName | None = None
 
     def listed_name(self, typed: str) -> str | None:
         """The served model that a name means. Some engines list `name:latest` and answer to `name`."""

@@ -7,7 +7,7 @@ from typing import assert_never
 from roofline_mcp.catalog.engines import known_engine, title_of
 from roofline_mcp.diagnosis.described.regression import Regression
 from roofline_mcp.doors import Door
-from roofline_mcp.engines.flags import ParserSettings, flags_for
+from roofline_mcp.engines.flags import ParserSettings, flags_for, wanted_options
 from roofline_mcp.fix.action import Action, AsMeasured, Follow, GoBack, LeaveBug, SetFlags, SetFlagsOfEach
 from roofline_mcp.fix.decide import PARSER_CAUSES
 from roofline_mcp.fix.fitting import Fitter
@@ -86,13 +86,16 @@ def _of_a_bug(action: LeaveBug, fitter: Fitter, door: Door) -> Iterator[str | No
 
 def _of_flags(cause: str, fix: Fix, stack: Stack) -> Iterator[str]:
     flags = words_not_in_force(fix, stack) or fix.in_words
-    if cause == "parser_name_unknown":
+    if fix.registry.parsers.is_auto_by_default and not fix.release and (unwanted := _flags_to_drop(fix, stack)):
+        yield f"Take {unwanted} out of the launch command{f', and give it {flags}' if flags else ''}."
+        yield next(iter(fix.needs), f"{title_of(fix.front)} then goes by the model.")
+    elif cause == "parser_name_unknown":
         if fix.release:
             yield f"Upgrade {title_of(fix.engine)} to {fix.release} or later, which has a parser of that name."
         if flags:
             yield f"In {fix.registry.title} use {flags}."
     elif cause == "reasoning_parser_wrong" and "reasoning_parser" in fix.settings.unset:
-        option = known_engine(fix.engine).options["reasoning_parser"]
+        option = known_engine(fix.front).options["reasoning_parser"]
         yield f"Take `{option.flag}` out of {option.file or 'the launch command'}: this model does not think."
     else:
         yield f"Start the engine with {flags}."
@@ -100,6 +103,13 @@ def _of_flags(cause: str, fix: Fix, stack: Stack) -> Iterator[str]:
             yield _WHAT_EACH_GIVES
         elif PARSER_CAUSES[cause] == "tool":
             yield from fix.needs[:1]
+
+
+def _flags_to_drop(fix: Fix, stack: Stack) -> str:
+    options, command = known_engine(fix.front).options, stack.command
+    unwanted = [name for name, value in wanted_options(fix.front, fix.settings).items() if value is None]
+    given = [name for name in unwanted if command is None or getattr(command, name, None)]
+    return " and ".join(f"`{options[name].flag}`" for name in given)
 
 
 def _of_each_engine(cause: str, fixes: Iterable[Fix]) -> Iterator[str]:

@@ -38,7 +38,8 @@ def _fits(bug: Bug, diagnosis: Diagnosis) -> bool:
 
 
 def _is_in_stack(bug: Bug, stack: Stack) -> bool:
-    names = {"engine": (stack.engine,), "client": (stack.client, stack.other_client), "proxy": (stack.proxy,)}
+    # An engine's known bugs are nearly all in the code that a front end takes the place of.
+    names = {"engine": (stack.front,), "client": (stack.client, stack.other_client), "proxy": (stack.proxy,)}
     return any(bare_name(name) in (bare_name(bug.program), bare_name(bug.title)) for name in names[bug.layer] if name)
 
 

@@ -68,12 +68,12 @@ def _remedy(cache: Cache, cause: BreakCause, stack: Stack) -> Remedy:
 
 def _template_remedy(cause: BreakCause, stack: Stack) -> Remedy:
     known = cache_knowledge()
-    options = known_engine(stack.engine).options if stack.engine else {}
+    options = known_engine(stack.front).options if stack.front else {}
     # Where prompts were rendered, each switch was tried.
     switch = cause.switch if cause.seen_in == "prompts" else _switch_in_template(stack)
     if cause.kind == "rewritten" and switch and switch in known.switches:
         setting = json.dumps({switch: known.switches[switch]})
-        if not (stack.engine and takes_option(stack.engine, stack.engine_version, "chat_template_kwargs")):
+        if not (stack.front and takes_option(stack.front, stack.engine_version, "chat_template_kwargs")):
             return Remedy(known.fixes["switch_field"].format(switch=setting))
         flag = options["chat_template_kwargs"].flag
         # A second such flag would undo the first.

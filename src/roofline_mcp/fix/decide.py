@@ -4,12 +4,21 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from roofline_mcp.catalog.engines import known_engine
-from roofline_mcp.catalog.registry import AUTO, Registry, name_mistake, release_order, releases_with, replacement_for
+from roofline_mcp.catalog.registry import (
+    AUTO,
+    Registry,
+    every_name,
+    name_mistake,
+    release_order,
+    releases_with,
+    replacement_for,
+)
 from roofline_mcp.diagnosis.diagnose import Diagnosis
 from roofline_mcp.diagnosis.parsers import ParserEvidence
 from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.engines.flags import ParserSettings, wanted_options
 from roofline_mcp.errors import BadInput
+from roofline_mcp.fix.auto import startable, switched_off
 from roofline_mcp.fix.defaults import without_defaults
 from roofline_mcp.fix.fix import Fix
 from roofline_mcp.fix.keep import added, for_any_release, kept_or_replaced
@@ -61,7 +70,7 @@ def decide(recommended: Fix, stack: Stack, overrides: Overrides) -> Fix:
     # Whoever brought a template or a parser of their own has no need of the one that our parsers take.
     if overrides.chat_template or overrides.parsers:
         fix = replace(fix, replacement_template=None)
-    return replace(fix, settings=replace(fix.settings, chat_template=overrides.chat_template))
+    return startable(replace(fix, settings=replace(fix.settings, chat_template=overrides.chat_template)), command)
 
 
 def removes_parser(name: str) -> bool:
@@ -84,7 +93,9 @@ def fix_for_causes(diagnosis: Diagnosis, causes: Sequence[str], proved: Fix | No
     mended = [cause for cause in causes if _is_mended(cause, recommended, parsers)]
     if not mended:
         is_refused = "parser_name_unknown" in causes
-        return (_respelled(recommended, parsers) or _with_a_later_release(diagnosis, registry)) if is_refused else None
+        if is_refused and (respelled := _respelled(recommended, parsers)):
+            return startable(respelled, diagnosis.stack.command)
+        return _with_a_later_release(diagnosis, registry) if is_refused else None
     if known_engine(registry.engine).parsers.chosen != "named":
         return _with_parsing_on(recommended, diagnosis.stack, mended)
     return _with_named_parsers(_as_proved(recommended, proved), diagnosis, {PARSER_CAUSES[cause] for cause in mended})
@@ -133,7 +144,7 @@ def _with_named_parsers(recommended: Fix, diagnosis: Diagnosis, at_fault: Collec
     if command:
         fix = without_defaults(fix, replace(diagnosis.stack, detection=model), [f"{kind}_parser" for kind in at_fault])
     is_needless = "reasoning" in at_fault and not recommended.parser("reasoning")
-    return fix.without_parser("reasoning") if is_needless else fix
+    return startable(switched_off(fix, "reasoning", command) if is_needless else fix, command)
 
 
 def _unblamed(fix: Fix, kind: Kind, name: str | None, model: Detection, command: EngineCommand | None) -> Fix:
@@ -173,7 +184,7 @@ def _with_its_reasoning_format(fix: Fix, command: EngineCommand) -> Fix:
 
 def _overridden(fix: Fix, kind: Kind, name: str, command: EngineCommand | None) -> Fix:
     if removes_parser(name):
-        return fix.without_parser(kind)
+        return switched_off(fix, kind, command)
     # The launch's own name may be a plugin's, or a vendor's.
     is_its_own = command and name == command.parser(kind) and (command.has_parser_plugin or fix.registry.fit != "exact")
     if not is_its_own and (mistake := name_mistake(fix.registry, kind, name)):
@@ -212,10 +223,14 @@ def _respelled(recommended: Fix, parsers: ParserEvidence) -> Fix | None:
         name, valid = parsers.in_use(kind).name, registry.names(kind)
         if not name or not valid or name in valid:
             continue
-        spelling = replacement_for(registry.engine, kind, name, registry.version)
-        release = None if spelling else next(iter(releases_with(registry.engine, kind, name)), None)
+        spelling = replacement_for(registry.front, kind, name, registry.version)
+        release = None if spelling else next(iter(releases_with(registry.front, kind, name)), None)
         later = release if release and release_order(release) > release_order(registry.version or release) else None
-        better = spelling or recommended.parser(kind) or (None if later else nearest(name, valid))
+        # A front end that lacks one of its engine's parsers has none that is merely spelt differently.
+        is_the_engines = registry.front_end and not later and name in every_name(registry.engine, kind)
+        better = spelling or recommended.parser(kind) or (None if later or is_the_engines else nearest(name, valid))
+        if registry.parsers.is_auto_by_default and (better == AUTO or (is_the_engines and not better)):
+            return Fix(registry, needs=recommended.needs).without_parser(kind)
         if better or later:
             return Fix(registry, release=later).with_parser(kind, better)
     return None
@@ -226,5 +241,5 @@ def _with_a_later_release(diagnosis: Diagnosis, registry: Registry) -> Fix | Non
     for kind in KINDS:
         name = diagnosis.parsers.in_use(kind).name
         if registry.fit == "unknown" and f"{kind}_parser_refused" in diagnosis.facts and name in registry.names(kind):
-            return Fix(registry, release=releases_with(registry.engine, kind, name)[0])
+            return Fix(registry, release=releases_with(registry.front, kind, name)[0])
     return None

@@ -2,16 +2,18 @@
 
 from collections.abc import Collection
 
-from roofline_mcp.catalog.engines import Default, known_engine
+from roofline_mcp.catalog.engines import Default
 from roofline_mcp.catalog.registry import is_before
+from roofline_mcp.fix.auto import is_left_to_auto
 from roofline_mcp.fix.fix import Fix
 from roofline_mcp.recording.recording import Stack
+from roofline_mcp.vocabulary import KINDS
 
 
 def without_defaults(fix: Fix, stack: Stack, spared: Collection[str]) -> Fix:
     """The settings in `spared` stay. A release that is not known is taken to have today's defaults."""
     version = None if fix.registry.fit == "unknown" else fix.registry.version or stack.engine_version
-    for default in known_engine(fix.engine).parsers.defaults:
+    for default in fix.registry.parsers.defaults:
         wanted = getattr(fix.settings, default.setting)
         if default.setting in spared or wanted not in default.values or not _applies(default, stack):
             continue
@@ -21,6 +23,9 @@ def without_defaults(fix: Fix, stack: Stack, spared: Collection[str]) -> Fix:
         fix = fix.without(default.setting)
         if is_too_old is None and default.caveat:
             fix = fix.warning(default.caveat)
+    for kind in KINDS:
+        if stack.command and f"{kind}_parser" not in spared and is_left_to_auto(fix, kind, stack.command):
+            fix = fix.with_parser(kind, None)
     return fix
 
 

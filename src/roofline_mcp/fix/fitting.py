@@ -27,7 +27,7 @@ class Fitter:
         stack = diagnosis.stack
         self.diagnosis = diagnosis
         self.blanks = blanks_of(diagnosis)
-        known = (known_clients().get(stack.client or ""), known_engine(stack.engine) if stack.engine else None)
+        known = (known_clients().get(stack.client or ""), known_engine(stack.front) if stack.front else None)
         self.programs = [program for program in known if program]
 
     def first(self, wordings: Iterable[Wording]) -> Fitted | None:

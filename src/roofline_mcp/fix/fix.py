@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from roofline_mcp.catalog.registry import Registry
 from roofline_mcp.engines.flags import ParserSettings, Setting, flags_for, settings_in_words
-from roofline_mcp.vocabulary import KINDS, Basis, Client, Engine, Kind
+from roofline_mcp.vocabulary import KINDS, Basis, Client, Engine, Front, Kind
 
 if TYPE_CHECKING:
     from roofline_mcp.proof.prove import Proof
@@ -60,18 +60,22 @@ class Fix:
         return self.registry.engine
 
     @property
+    def front(self) -> Front:
+        return self.registry.front
+
+    @property
     def all_settings(self) -> ParserSettings:
         """With the template that has yet to be fetched."""
         return replace(self.settings, chat_template=self.settings.chat_template or self.replacement_template)
 
     @property
     def flags(self) -> list[str]:
-        return flags_for(self.engine, self.all_settings)
+        return flags_for(self.front, self.all_settings)
 
     @property
     def in_words(self) -> str:
         """The flags, and what is to be set in files. Empty if there is nothing to set."""
-        return settings_in_words(self.engine, self.all_settings)
+        return settings_in_words(self.front, self.all_settings)
 
     @property
     def is_refuted(self) -> bool:

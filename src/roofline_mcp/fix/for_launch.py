@@ -25,7 +25,7 @@ from roofline_mcp.models.detect import assess, detect
 from roofline_mcp.models.detection import Detection, Metadata
 from roofline_mcp.recording.recording import Stack
 from roofline_mcp.text import excerpt
-from roofline_mcp.vocabulary import KINDS, Engine, Kind
+from roofline_mcp.vocabulary import KINDS, Front, Kind
 
 
 async def fix_for_launch(
@@ -74,7 +74,7 @@ async def fix_for_launch(
         # The reader has warned of what the file lacks. Only bare weights need more: the advice on their template.
         has_bare_weights = engine_of_model_file(launch.command.model or "")
         recommended = replace(recommended, needs=recommended.needs[:1] if has_bare_weights else ())
-    named = _as_the_engine_names_it(template, recommended.engine, launch) if template and chat_template else None
+    named = _as_the_engine_names_it(template, recommended.front, launch) if template and chat_template else None
     fix = decide(recommended, replace(stack, command=command, detection=detection), Overrides(parsers, named))
     for kind in KINDS:
         if launch and kind not in parsers and (ours := fix.parser(kind)) and _is_set_from_outside(launch, kind):
@@ -133,7 +133,7 @@ def _readable_template(typed: str, caller: Caller) -> str:
     return str(path)
 
 
-def _as_the_engine_names_it(template: str, engine: Engine, launch: Launch | None) -> str:
+def _as_the_engine_names_it(template: str, engine: Front, launch: Launch | None) -> str:
     """In a container, that is the path where the template is mounted."""
     if "chat_template" not in known_engine(engine).options:
         raise BadInput(f"{title_of(engine)} takes no template file as a flag.", "Leave out `chat_template`.")
@@ -185,12 +185,12 @@ def _on_an_unknown_release(fix: Fix, command: EngineCommand) -> Iterator[str]:
     """A sentence for each parser, new or left in, that some releases would refuse."""
     for kind in KINDS:
         name = fix.parser(kind) or command.parser(kind) or ""
-        releases, known = releases_with(fix.engine, kind, name), known_releases(fix.engine)
+        releases, known = releases_with(fix.front, kind, name), known_releases(fix.front)
         # A name that the launch has already is worth a word only if an upgrade would break it.
         if not releases or releases == known or (name == command.parser(kind) and releases[-1] == known[-1]):
             continue
         span = "and later" if releases[-1] == known[-1] else f"to {releases[-1]}"
         yield (
-            f"The release is not known, and the {kind} parser `{name}` is only in {title_of(fix.engine)} "
+            f"The release is not known, and the {kind} parser `{name}` is only in {title_of(fix.front)} "
             f"{releases[0]} {span}. Give `engine_version` to be sure."
         )

@@ -11,11 +11,11 @@ def words_not_in_force(fix: Fix, stack: Stack) -> str:
     if command is None or stack.command_may_be_stale:
         return fix.in_words
     settings = fix.all_settings
-    wanted = wanted_options(fix.engine, settings)
+    wanted = wanted_options(fix.front, settings)
     # A stored command keeps its fields, and not its `values`.
     in_force = {name for name, value in wanted.items() if value == getattr(command, name, command.values.get(name))}
     # The tool parser and its switch are only ever named together.
     if wanted.get("auto_tool_choice") and not command.auto_tool_choice:
         in_force.discard("tool_parser")
     to_change = {name: value for name, value in vars(settings).items() if name not in in_force}
-    return settings_in_words(fix.engine, ParserSettings(**to_change))
+    return settings_in_words(fix.front, ParserSettings(**to_change))

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from roofline_mcp.catalog import families
 from roofline_mcp.catalog.engines import known_engine
-from roofline_mcp.catalog.formats import known_switches, markups_read_by
+from roofline_mcp.catalog.formats import known_switches
 from roofline_mcp.catalog.registry import AUTO, is_in_most_releases, lacks, replacement_for
 from roofline_mcp.engines.arguments import EngineCommand
+from roofline_mcp.fix.auto import is_left_to_auto
 from roofline_mcp.fix.fix import Fix
 from roofline_mcp.fix.measured import measured_in
 from roofline_mcp.models.detection import Detection
@@ -22,7 +23,7 @@ def kept_or_replaced(fix: Fix, kind: Kind, name: str, model: Detection, command:
         return _kept(fix, kind, name)
     if lacks(registry, kind, name):
         return _in_place_of_a_missing(fix, kind, name, model, command)
-    if ours in (None, name):
+    if ours in (None, name) or (name == AUTO and command and is_left_to_auto(fix, kind, command)):
         return fix
     if _fails_the_proof(fix, kind, name):
         return fix.warning(f"{shown} fails samples that `{ours}` reads.")
@@ -50,7 +51,7 @@ def added(fix: Fix, kind: Kind, model: Detection, command: EngineCommand | None)
 
 def for_any_release(fix: Fix, kind: Kind) -> Fix:
     """The fix with a parser that an unknown release is likely to have, since it does not start with another."""
-    engine, ours = fix.engine, fix.parser(kind)
+    engine, ours = fix.front, fix.parser(kind)
     # Readers of one call format can stand in for each other. Reasoning parsers differ in when they expect thinking.
     if not ours or kind != "tool" or fix.settings.tokenizer_mode or is_in_most_releases(engine, kind, ours):
         return fix
@@ -75,7 +76,7 @@ def _turns_thinking_off(command: EngineCommand | None) -> bool:
 
 def _in_place_of_a_missing(fix: Fix, kind: Kind, name: str, model: Detection, command: EngineCommand | None) -> Fix:
     """The release's own spelling of the name, unless that parser is known to be wrong too."""
-    spelling = replacement_for(fix.engine, kind, name, fix.registry.version)
+    spelling = replacement_for(fix.front, kind, name, fix.registry.version)
     if spelling is None:
         return added(fix, kind, model, command)
     judged = kept_or_replaced(fix, kind, spelling, model, command)
@@ -108,19 +109,22 @@ def _was_measured_to_fail(fix: Fix, name: str) -> bool:
 
 def _reads_the_model(fix: Fix, kind: Kind, name: str, model: Detection) -> bool:
     written = {model.call_format if kind == "tool" else model.reasoning}
+    if name == AUTO and fix.registry.parsers.is_auto_by_default:
+        return name in fix.candidates[kind]
     if kind == "tool" and model.family and not model.keeps_calls:
         # Only a template can tell which of its family's formats a model writes.
         written.update(families.family(model.family).call_formats)
-    return name in fix.candidates[kind] or not written.isdisjoint(markups_read_by(fix.engine, kind, name))
+    return name in fix.candidates[kind] or not written.isdisjoint(fix.registry.markups_read_by(kind, name))
 
 
 def _reason_to_keep(fix: Fix, kind: Kind, name: str, model: Detection, command: EngineCommand | None) -> str | None:
     """Why it cannot be told that the parser is wrong, though it is not known to be right."""
     if name == AUTO:
-        return "the engine then picks one as it starts"
-    if name == known_engine(fix.engine).parsers.parses_nothing:
+        is_foreseen = fix.registry.parsers.auto and command and command.model
+        return None if is_foreseen else "the engine then picks one as it starts"
+    if name == fix.registry.parsers.parses_nothing:
         return None
-    if not markups_read_by(fix.engine, kind, name):
+    if not fix.registry.markups_read_by(kind, name):
         return "it is not known here what it reads"
     if has_unseen_template(command, model):
         return "the launch brings a template that cannot be read here"

@@ -95,9 +95,9 @@ def _serves_the_client(diagnosis: Diagnosis) -> bool:
     """Whether the engine's release has the API that the client speaks."""
     stack = diagnosis.stack
     client = known_clients().get(stack.client or "")
-    if not (client and stack.engine):
+    if not (client and stack.front):
         return True
-    gaps = (entry for entry in known_engine(stack.engine).intake if entry.sets.get("is_served") is False)
+    gaps = (entry for entry in known_engine(stack.front).intake if entry.sets.get("is_served") is False)
     return not any(
         client.api in gap.apis and (not gap.until or is_before(stack.engine_version, gap.until)) for gap in gaps
     )

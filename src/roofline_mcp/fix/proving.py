@@ -42,7 +42,7 @@ async def recommend_for_release(
 
     A proof that cannot be had leaves the catalog's choice standing, says why, and gives what was measured in advance.
     """
-    engine = stack.engine or await anyio.to_thread.run_sync(default_engine, caller)
+    engine = stack.front or await anyio.to_thread.run_sync(default_engine, caller)
     release = await anyio.to_thread.run_sync(find_release, caller, engine, stack.engine_version, target, stack.command)
     fix = recommend(detection, release.registry)
     notes = [note for note in (release.problem, release.registry.caveat) if note]
@@ -63,7 +63,7 @@ async def recommend_for_release(
 
 async def prepare_proof(caller: Caller, detection: Detection, stack: Stack, target: Target, server: Server) -> None:
     """Ask the server all that a proof of this model will, since it remembers. No interpreter is started."""
-    if stack.engine not in python_engines():
+    if stack.engine is None or stack.front not in python_engines():
         return
     find = functools.partial(find_release, caller, stack.engine, stack.engine_version, target, stack.command)
     release = await anyio.to_thread.run_sync(find)
@@ -79,7 +79,7 @@ async def prepare_proof(caller: Caller, detection: Detection, stack: Stack, targ
 
 
 async def _prove(detection: Detection, fix: Fix, release: Release, server: Server | None) -> Proof:
-    engine = release.registry.engine
+    engine = release.registry.front
     if engine not in python_engines():
         return no_proof(f"{title_of(engine)} has no parsers that run apart from it. Test it once it is up.")
     wanted = _wanted(detection, fix)

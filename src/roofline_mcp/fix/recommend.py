@@ -7,14 +7,15 @@ from dataclasses import replace
 from roofline_mcp.catalog import families, formats
 from roofline_mcp.catalog.engines import known_engine, known_engines, title_of
 from roofline_mcp.catalog.formats import CallFormat
-from roofline_mcp.catalog.registry import Registry, is_before
+from roofline_mcp.catalog.registry import AUTO, Registry, is_before
 from roofline_mcp.catalog.steps import AGENT_CONTEXT
 from roofline_mcp.engines.flags import ParserSettings
+from roofline_mcp.fix.auto import startable
 from roofline_mcp.fix.fix import Fix
 from roofline_mcp.models.detection import Detection
 from roofline_mcp.models.remarks import WHERE_TO_GET_A_TEMPLATE
 from roofline_mcp.models.suitable import Shortlist, Suitable, suitable_parsers
-from roofline_mcp.vocabulary import Basis, Engine
+from roofline_mcp.vocabulary import Basis, Engine, Front
 
 
 def recommend(detection: Detection, registry: Registry) -> Fix:
@@ -30,7 +31,7 @@ def without_chat(registry: Registry, reason: str) -> Fix:
 
 
 def _with_named_parsers(detection: Detection, registry: Registry) -> Fix:
-    engine, suitable = known_engine(registry.engine), suitable_parsers(detection, registry)
+    engine, suitable = known_engine(registry.front), suitable_parsers(detection, registry)
     tool, reasoning, advice = suitable.tool, suitable.reasoning, suitable.advice
     # An engine with this flag takes the first of a model's templates, where others pick the one for tools.
     takes_first_template = "chat_template_name" in engine.options
@@ -43,11 +44,11 @@ def _with_named_parsers(detection: Detection, registry: Registry) -> Fix:
     )
     warnings = detection.warnings
     if advice.template and not suitable.replacement_template:
-        warnings += (f"{engine.title}'s docs serve this family with {advice.template} from its repository.",)
+        warnings += (f"{title_of(engine.name)}'s docs serve this family with {advice.template} from its repository.",)
     fix = Fix(
         registry,
         settings,
-        _confidence(detection, engine.name, tool, reasoning),
+        _confidence(detection, engine.front, tool, reasoning),
         why=" ".join(reasons(detection, suitable, registry)),
         candidates={"tool": tool.names, "reasoning": reasoning.names},
         call_format=suitable.call_format,
@@ -55,10 +56,10 @@ def _with_named_parsers(detection: Detection, registry: Registry) -> Fix:
         upgrades=tuple(filter(None, (tool.upgrade, reasoning.upgrade))),
         warnings=warnings,
     )
-    return replace(fix, needs=(*fix.upgrades, *other_needs(fix, suitable.call_format, detection)))
+    return startable(replace(fix, needs=(*fix.upgrades, *other_needs(fix, suitable.call_format, detection))), None)
 
 
-def _confidence(detection: Detection, engine: Engine, tool: Shortlist, reasoning: Shortlist) -> Basis:
+def _confidence(detection: Detection, engine: Front, tool: Shortlist, reasoning: Shortlist) -> Basis:
     if not tool.as_wanted:
         return "inferred" if tool.best else "unknown"
     is_documented = detection.family and engine in families.family(detection.family).documented_for
@@ -122,7 +123,8 @@ def reasons(detection: Detection, suitable: Suitable, registry: Registry) -> Ite
     if call_format:
         reader = f"`{tool.best}`" if tool.best else "no parser"
         title = formats.call_format(call_format).title
-        yield f"Calls are written as {title}, which {reader} reads in {registry.title}."
+        reading = f"{registry.title} reads by itself" if tool.best == AUTO else f"{reader} reads in {registry.title}"
+        yield f"Calls are written as {title}, which {reading}."
     elif tool.best:
         yield f"The tokenizer's config describes the model's calls, and `{tool.best}` follows it."
     elif detection.shows_tools is False:
@@ -133,7 +135,9 @@ def reasons(detection: Detection, suitable: Suitable, registry: Registry) -> Ite
         yield detection.template_error or "How the model writes calls is not known."
     if detection.reasoning and registry.reasoning_parsers:
         title = formats.reasoning_style(detection.reasoning).title
-        if reasoning.best:
+        if reasoning.best == AUTO:
+            yield f"It moves thinking ({title}) out of `content` with no flag."
+        elif reasoning.best:
             yield f"`{reasoning.best}` moves thinking ({title}) out of `content`; leave it off only to keep raw text."
         else:
             yield f"No parser there reads its thinking ({title}), which will stay in `content`."
@@ -154,9 +158,16 @@ def other_needs(fix: Fix, call_format: str | None, detection: Detection) -> Iter
         return
     markup = formats.call_format(call_format)
     if not fix.parser("tool"):
-        yield markup.note or _other_engines(markup, fix.engine)
-    elif package := markup.readers(fix.engine).package:
+        yield markup.note or _elsewhere(markup, fix)
+    elif package := markup.readers(fix.front).package:
         yield f"Install the `{package}` package beside {title}."
+
+
+def _elsewhere(markup: CallFormat, fix: Fix) -> str:
+    """Where a format is read that has no parser here."""
+    if fix.registry.front_end and markup.readers(fix.engine).names:
+        return fix.registry.parsers.advice["no_parser"]
+    return _other_engines(markup, fix.engine)
 
 
 def _other_engines(markup: CallFormat, engine: Engine) -> str:

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from roofline_mcp.backend.caller import Caller
 from roofline_mcp.backend.target import Target
-from roofline_mcp.catalog.engines import python_engines, title_of
+from roofline_mcp.catalog.engines import known_engine, python_engines, title_of
 from roofline_mcp.catalog.registry import Registry, is_same_release, registry_for
 from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.engines.processes import EngineProcess, find_engines
 from roofline_mcp.errors import BadInput
 from roofline_mcp.proof.install import cached_parsers
 from roofline_mcp.proof.installed import Installation, installations_in, installed_registry
-from roofline_mcp.vocabulary import DEFAULT_ENGINE, Engine
+from roofline_mcp.vocabulary import DEFAULT_ENGINE, Engine, Front
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,15 @@ class _Interpreter:
 
 def find_release(
     caller: Caller,
-    engine: Engine,
+    front: Front,
     version: str | None,
     target: Target | None = None,
     launched: EngineCommand | None = None,
 ) -> Release:
     """That release; else the installed or running one, or the newest known. It blocks, to run interpreters."""
-    if engine not in python_engines():
-        return Release(registry_for(engine))
+    engine, front_end = known_engine(front).name, known_engine(front).front_end
+    if engine not in python_engines() or (front_end and front_end.has_own_releases):
+        return Release(registry_for(front))
     # What else runs or is installed on this machine says nothing of the release in an image.
     is_in_image = bool(launched and launched.image)
     process = _process_of(engine, target) if target or not is_in_image else None
@@ -54,6 +55,8 @@ def find_release(
     if process and launched and not target and launched.model not in (None, process.command.model):
         process = None
     version = version or (process.command.version if process else None)
+    if process and not (front_end or launched):
+        front = process.command.front
     installation, problem = None, None
     for interpreter in _interpreters(caller, engine, target, process):
         if is_in_image and not (target or version or interpreter.is_named):
@@ -65,8 +68,11 @@ def find_release(
             problem = problem or (str(error) if interpreter.is_named else None)
     installation = installation or _cached_installation(engine, version)
     if installation is None:
-        return Release(registry_for(engine, version), version, problem=problem)
+        return Release(registry_for(front, version), version, problem=problem)
     version = installation.version or version
+    if front != engine:
+        # The installation tells the release, but its parsers are not the ones that run.
+        return Release(registry_for(front, version), version, problem=problem)
     return Release(installed_registry(installation) or registry_for(engine, version), version, installation, problem)
 
 
@@ -87,7 +93,7 @@ def _process_of(engine: Engine, target: Target | None) -> EngineProcess | None:
     """The target's process; with no target, any of this engine's, if they are all one installation."""
     candidates = [target.process] if target else list(find_engines())
     running = [process for process in candidates if process and process.command.engine == engine]
-    distinct = {(process.python, process.command.version) for process in running}
+    distinct = {(process.python, process.command.version, process.command.front) for process in running}
     return running[0] if len(distinct) == 1 else None
 
 

@@ -29,7 +29,9 @@ class Candidates:
     wanted: Wanted
 
     def __iter__(self) -> Iterator[Patch]:
-        config, variable = self.started.config, self.option.set_in(self.started.environ)
+        config, environ = self.started.config, self.started.environ
+        of_wrapper = self.started.invocation.option_variables.get(self.option.name, "")
+        variable = environ.get(of_wrapper) or self.option.set_in(environ)
         if self._own:
             yield from self._on_the_command_line(self._own[-1])
         elif config and self.option.name in config.keys:
@@ -91,7 +93,7 @@ class Candidates:
         related = [key for name, key in config.keys.items() if name in CHANGEABLE]
         keys = "".join(config.root.entries)
         key = self.option.flag.removeprefix("--")
-        if known_engine(self.program.engine).command.takes_underscores and "_" in keys and "-" not in keys:
+        if known_engine(self.program.front).command.takes_underscores and "_" in keys and "-" not in keys:
             key = key.replace("-", "_")
         value = scalar(self.wanted) if isinstance(self.wanted, str) else "true"
         return config.root.with_entry(key, value, related or list(config.root.entries))
@@ -135,13 +137,11 @@ class Candidates:
 
     def _new_words(self, beside: Occurrence | None) -> list[str]:
         flag = self.option.negations[0] if self.wanted is False else self.option.flag
-        if beside and known_engine(self.program.engine).command.takes_underscores and "_" in beside.flag:
+        if beside and known_engine(self.program.front).command.takes_underscores and "_" in beside.flag:
             flag = "--" + flag[2:].replace("-", "_")
-        if self.started.front_end:
-            flag = self.started.front_end.flags.get(self.option.flag, flag)
         if not isinstance(self.wanted, str):
             return [flag]
         valued = [found for found in self.started.occurrences if found.flag and isinstance(found.value, str)]
         model = beside if beside in valued else valued[-1] if valued else None
-        joins = model and model.joined and known_engine(self.program.engine).command.takes_joined_values
+        joins = model and model.joined and known_engine(self.program.front).command.takes_joined_values
         return [f"{flag}={self.wanted}"] if joins else [flag, self.wanted]

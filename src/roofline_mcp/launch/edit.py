@@ -10,7 +10,6 @@ from pathlib import Path
 
 from roofline_mcp import files
 from roofline_mcp.catalog.engines import Option, known_engine
-from roofline_mcp.catalog.launchers import FrontEnd
 from roofline_mcp.engines.arguments import find_option
 from roofline_mcp.engines.flags import ParserSettings, Wanted, flags_for, settings_in_words, wanted_options
 from roofline_mcp.errors import Refused, RooflineError
@@ -62,7 +61,7 @@ def edit_launch(launch: Launch, settings: ParserSettings) -> LaunchEdit:
     Raises:
         CannotEdit: with the reason, and the flags to add by hand.
     """
-    engine = launch.command.engine
+    engine = launch.command.front
     wanted = wanted_options(engine, settings)
     flags = shlex.join(flags_for(engine, settings))
     advice = f"Add by hand: {flags}" if flags else "Take the flags out by hand."
@@ -70,8 +69,6 @@ def edit_launch(launch: Launch, settings: ParserSettings) -> LaunchEdit:
     _refuse_keys_of_files(launch, settings)
     _refuse_placeholders(launch, wanted)
     _refuse_dotted_keys(launch, wanted, advice)
-    if launch.started.front_end:
-        wanted = _for_front_end(launch, launch.started.front_end, wanted, warnings)
     for name in [name for name in wanted if name not in launch.command.values]:
         after = _Step(after, known_engine(engine).options[name], wanted).fill_blank() or after
     for name in wanted:
@@ -84,7 +81,7 @@ def edit_launch(launch: Launch, settings: ParserSettings) -> LaunchEdit:
 
 
 def _refuse_keys_of_files(launch: Launch, settings: ParserSettings) -> None:
-    engine = launch.command.engine
+    engine = launch.command.front
     for name, value in wanted_options(engine, settings).items():
         option = known_engine(engine).options[name]
         if option.file and not _holds(launch, name, value):
@@ -111,33 +108,11 @@ def _refuse_placeholders(launch: Launch, wanted: Mapping[str, Wanted]) -> None:
 def _refuse_dotted_keys(launch: Launch, wanted: Mapping[str, Wanted], advice: str) -> None:
     """Keys that are given one by one, as `--flag.key value`, take the place of an object that is given whole."""
     for flag in launch.command.flags if _JSON_OPTION in wanted else ():
-        option = find_option(launch.command.engine, flag.partition(".")[0]) if "." in flag else None
+        option = find_option(launch.command.front, flag.partition(".")[0]) if "." in flag else None
         if option and option.name == _JSON_OPTION:
             raise CannotEdit(
                 f"`{excerpt(flag, 80)}` would override {option.flag}.", f"Move its value into that object. {advice}"
             )
-
-
-def _for_front_end(
-    launch: Launch, front_end: FrontEnd, wanted: Mapping[str, Wanted], warnings: list[str]
-) -> dict[str, Wanted]:
-    """The same settings in its own names. It needs no switch beside its parser."""
-    title, own_flags = front_end.title, " and ".join(front_end.flags.values())
-    warnings.append(f"{title} parses in place of the engine: it takes {own_flags}, with names of its own.")
-    translated: dict[str, Wanted] = {}
-    for name, value in wanted.items():
-        now = launch.command.values.get(name)
-        own = front_end.name_for(name, value) if name in front_end.names and isinstance(value, str) else None
-        if name in front_end.names and now and value and not (own and now in front_end.names[name]):
-            warnings.append(f"`{excerpt(str(now), 60)}` was left as it is: not all of {title}'s parsers are known.")
-        elif own or (name in front_end.names and not value):
-            translated[name] = own
-        elif name != "auto_tool_choice" and not _holds(launch, name, value):
-            flag = known_engine(launch.command.engine).options[name].flag
-            raise CannotEdit(
-                f"What {title} calls `{flag} {value}` is not known.", f"Look it up in {title}'s documentation."
-            )
-    return translated
 
 
 def _reach(launch: Launch, after: Launch) -> list[str]:

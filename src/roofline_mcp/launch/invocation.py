@@ -71,6 +71,10 @@ class Invocation:
     wrapper: Sequence[Word] = ()
     # Writes flags where the definition has no word yet to put them beside.
     add_flags: Callable[[Sequence[str]], Iterable[Patch]] | None = None
+    # Writes a variable, by its name and its value, into a container's environment.
+    add_variable: Callable[[str, str], Iterable[Patch]] | None = None
+    # By an option's name, the variable that a wrapper makes its flag from.
+    option_variables: Mapping[str, str] = field(default_factory=dict)
     # The branches of a script that ran before it only if some program succeeded.
     unsure_branches: tuple[Spot, ...] = ()
     # Set by formats that name the engine some other way than in the words.

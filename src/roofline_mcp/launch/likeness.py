@@ -40,7 +40,11 @@ def without_engine(key: str) -> str:
 def _spellings() -> list[tuple[str, Engine]]:
     """Longest first, as one engine's name begins another's. Short names such as `llama` are also those of models."""
     pairs = {(bare_name(each.name), each.name) for each in known_engines()}
-    pairs |= {(bare_name(each.command.start[0]), each.name) for each in known_engines() if each.command.program}
+    # An engine's other names are left out, since they can begin those of other programs.
+    programs = (
+        each for each in known_engines() if each.command.program and each.command.start[0] not in each.also_called
+    )
+    pairs |= {(bare_name(each.command.start[0]), each.name) for each in programs}
     return sorted(pairs, key=lambda pair: (-len(pair[0]), pair))
 
 

@@ -11,11 +11,11 @@ from roofline_mcp.engines.arguments import EngineCommand, Occurrence, find_optio
 from roofline_mcp.launch.definition import Launch
 from roofline_mcp.launch.started import Started
 from roofline_mcp.text import excerpt
-from roofline_mcp.vocabulary import KINDS, Engine
+from roofline_mcp.vocabulary import KINDS, Front
 
 
 def review(launch: Launch) -> list[str]:
-    started, engine = launch.started, launch.command.engine
+    started, engine = launch.started, launch.command.front
     title, options = title_of(engine), known_engine(engine).options
     warnings = [warning for found in started.occurrences if (warning := _misspelt(found, engine))]
     counts = Counter(found.option for found in started.occurrences if found.option and found.flag)
@@ -32,7 +32,13 @@ def review(launch: Launch) -> list[str]:
     if started.config and not known_engine(engine).command.takes_underscores:
         keys = [key for key in started.config.root.entries if "_" in key]
         warnings += [f"{title} refuses the key `{excerpt(key, 60)}`: write it with dashes." for key in keys]
-    if launch.command.auto_tool_choice and not launch.command.tool_parser:
+    if launch.command.values.get("leaves_chat_to_router"):
+        warnings.append(f"A gRPC worker parses nothing. Give the launch of {title}'s router, which does.")
+    if (
+        launch.command.auto_tool_choice
+        and not launch.command.tool_parser
+        and not options["auto_tool_choice"].is_needless
+    ):
         warnings.append(
             f"{title} does not start with {options['auto_tool_choice'].flag} and no {options['tool_parser'].flag}."
         )
@@ -60,7 +66,7 @@ def _look_alikes(started: Started) -> list[str]:
     return []
 
 
-def _misspelt(found: Occurrence, engine: Engine) -> str | None:
+def _misspelt(found: Occurrence, engine: Front) -> str | None:
     flag, title = excerpt(found.flag, 60), title_of(engine)
     if found.option:
         is_bare = found.value is None and found.option.is_carried_over
@@ -75,7 +81,7 @@ def _misspelt(found: Occurrence, engine: Engine) -> str | None:
     return None if syntax.has_unlisted_flags or not spelling.startswith("--") else _carried_over(found, engine)
 
 
-def _carried_over(found: Occurrence, engine: Engine) -> str | None:
+def _carried_over(found: Occurrence, engine: Front) -> str | None:
     spelling = found.flag.replace("_", "-")
     for other in known_engines():
         for option in other.options.values():

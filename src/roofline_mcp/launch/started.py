@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from roofline_mcp.catalog.engines import Option, known_engine
-from roofline_mcp.catalog.launchers import FrontEnd, launchers
 from roofline_mcp.engines import programs
-from roofline_mcp.engines.arguments import EngineCommand, Occurrence, describe, is_flag, scan
+from roofline_mcp.engines.arguments import EngineCommand, Occurrence, describe, is_flag, scan, value_from_variable
 from roofline_mcp.engines.programs import Program
 from roofline_mcp.engines.secrets import secrets_of
 from roofline_mcp.errors import BadInput, RooflineError
@@ -23,6 +22,7 @@ from roofline_mcp.launch.likeness import (
 from roofline_mcp.launch.sources import Sources
 from roofline_mcp.launch.traced import Spot, Traced
 from roofline_mcp.launch.words import Word, assignments, texts
+from roofline_mcp.launch.wrappers import unwrapped
 from roofline_mcp.launch.yaml_nodes import first_document
 from roofline_mcp.text import did_you_mean, excerpt, shorten
 
@@ -44,7 +44,6 @@ class Started:
     config: EngineConfig | None = None
     # Only its flags say which engine it is.
     is_guess: bool = False
-    front_end: FrontEnd | None = None
 
     @property
     def argv(self) -> list[str]:
@@ -52,25 +51,11 @@ class Started:
 
     @cached_property
     def occurrences(self) -> list[Occurrence]:
-        found = list(scan(self.program, self.engine_argv)) if self.program else []
-        if self.front_end is None:
-            return found
-        flags = [word.partition("=")[0] for word in self.argv]
-        return [replace(each, flag=flags[each.start]) if each.option and each.flag else each for each in found]
-
-    @property
-    def engine_argv(self) -> list[str]:
-        """With the engine's flags in place of a front end's. Where those are given, the engine's parse nothing."""
-        argv = self.argv
-        flags = self.front_end.flags if self.front_end else {}
-        if not any(word.partition("=")[0] in flags.values() for word in argv if flags):
-            return argv
-        meanings = dict.fromkeys(flags, "--unused") | {own: flag for flag, own in flags.items()}
-        return [meanings.get(flag, flag) + rest + value for flag, rest, value in (word.partition("=") for word in argv)]
+        return list(scan(self.program, self.argv)) if self.program else []
 
     @property
     def options(self) -> list[Option]:
-        return list(known_engine(self.program.engine).options.values()) if self.program else []
+        return list(known_engine(self.program.front).options.values()) if self.program else []
 
     @property
     def weights(self) -> str | None:
@@ -81,7 +66,7 @@ class Started:
     @property
     def unknown_model(self) -> Word | None:
         """The first argument, if it stands where the model does and nothing of it is known."""
-        if self.program is None or known_engine(self.program.engine).command.bare_model == "refused":
+        if self.program is None or known_engine(self.program.front).command.bare_model == "refused":
             return None
         has_model = any(found.option and found.option.name == "model" for found in self.occurrences)
         first = self.invocation.words[self.program.start :][:1]
@@ -155,11 +140,8 @@ def recognise(outer: Invocation, invocation: Invocation, sources: Sources) -> St
         return _described(started, invocation.program, sources)
     if argv and programs.only_mentions(argv):
         return started
-    for front_end in launchers().front_end:
-        if module := next((word for word in argv if word in front_end.modules), None):
-            # Its image's tag is its own release, and not the engine's.
-            behind = Program(front_end.modules[module], argv.index(module) + 1)
-            return _described(replace(started, front_end=front_end), behind, sources)
+    if (made := unwrapped(invocation, sources)) and made.program:
+        return _described(Started(outer, made), made.program, sources)
     if invocation.image is None:
         program = programs.find_program(argv)
     else:
@@ -193,11 +175,18 @@ def guess(started: Started, sources: Sources) -> Started:
 def _described(started: Started, program: Program, sources: Sources) -> Started:
     started, invocation = replace(started, program=program), started.invocation
     environ = {name: value.shown for name, value in started.environ.items() if value.known}
-    command, config = describe(program, started.engine_argv, environ), None
+    program = programs.with_front_end(program, started.argv, environ)
+    started = replace(started, program=program)
+    of_wrapper = {
+        option.name: value_from_variable(option, given)
+        for option in started.options
+        if (given := environ.get(invocation.option_variables.get(option.name, "")))
+    }
+    command, config = describe(program, started.argv, environ, standing=of_wrapper), None
     if command.config_file:
         try:
             config = read_config(program.engine, first_document(sources.read(invocation.view, command.config_file)))
-            command = describe(program, started.engine_argv, environ, config.values)
+            command = describe(program, started.argv, environ, config.values, of_wrapper)
         except RooflineError as error:
             sources.warn(f"The --config file was not read, so what it sets is unknown. {error}")
     if invocation.model and not (command.model or started.unknown_model or "model" in command.values):

@@ -1,14 +1,16 @@
 """Following a command into what it really starts: through `docker run`, `bash -c`, tmux, ssh and scripts."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
 from roofline_mcp.engines.programs import ContainerRun, find_container_run, find_program, only_mentions, program_name
 from roofline_mcp.errors import RooflineError
-from roofline_mcp.launch.invocation import Invocation
+from roofline_mcp.launch import placement
+from roofline_mcp.launch.invocation import Invocation, Patch
 from roofline_mcp.launch.likeness import has_engine_flags, serves_nothing
 from roofline_mcp.launch.shell.script import commands_of
 from roofline_mcp.launch.sources import Sources, View
@@ -140,7 +142,18 @@ def _container(invocation: Invocation, run: ContainerRun, sources: Sources) -> I
         image=words[run.image_at].value.shown,
         has_entrypoint=bool(entrypoint),
         wrapper=words[: run.image_at + 1],
+        add_variable=partial(_with_variable, words[: run.image_at]),
     )
+
+
+def _with_variable(options: Sequence[Word], name: str, value: str) -> Iterator[Patch]:
+    """After the last option of a `docker run`, which stands before its image."""
+    if name in texts(options):
+        # It is passed in from outside, with a value that a new one would hide.
+        return
+    flag = next((word for word in reversed(options[-2:]) if word.text.startswith("-")), options[-1])
+    for first, last in zip(reversed(flag.slots), reversed(options[-1].slots), strict=False):
+        yield from placement.added(["-e", f"{name}={value}"], first, last)
 
 
 def _as_volume(mount: Traced) -> str:

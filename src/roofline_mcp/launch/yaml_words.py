@@ -8,7 +8,7 @@ from dataclasses import replace
 from roofline_mcp.catalog.engines import Option, known_engine
 from roofline_mcp.catalog.launchers import launchers
 from roofline_mcp.engines.arguments import find_option
-from roofline_mcp.launch.invocation import Patch
+from roofline_mcp.launch.invocation import Patch, before
 from roofline_mcp.launch.templates import filled
 from roofline_mcp.launch.traced import Traced
 from roofline_mcp.launch.words import Word, split_words, unwritten
@@ -60,6 +60,29 @@ def with_list(owner: Node, path: Sequence[str], flags: Sequence[str]) -> Iterato
     for inner in reversed(deeper):
         value = f"{{{inner}: {value}}}"
     return owner.with_entry(key, value, list(owner.entries))
+
+
+def with_variable(owner: Node, key: str, name: str, value: str, *, is_named_list: bool = True) -> Iterator[Patch]:
+    """A new variable under `key`, in the form that those there have. With none, `is_named_list` gives the form."""
+    listing, quoted = owner[key], scalar(value, '"')
+    if name in listing.entries or any(name in (item.text, item["name"].text) for item in listing.items):
+        # Its value comes from outside the file, and a new one would hide that.
+        return
+    if listing.entries:
+        yield from listing.with_entry(name, quoted, list(listing.entries))
+    elif listing.items:
+        first = listing.items[0]
+        indent = " " * listing.raw.column
+        if not first.entries:
+            item = scalar(f"{name}={value}", first.raw.style)
+        elif listing.raw.is_flow:
+            item = f'{{"name": "{name}", "value": {quoted}}}'
+        else:
+            item = f"name: {name}\n{indent}  value: {quoted}"
+        yield before(first.written, f"{item}, " if listing.raw.is_flow else f"{item}\n{indent}- ")
+    else:
+        entry = f"[{{name: {name}, value: {quoted}}}]" if is_named_list else f"{{{name}: {quoted}}}"
+        yield from owner.with_entry(key, entry, ["image"])
 
 
 def option_words(place: Place, engine: Engine) -> list[Word]:

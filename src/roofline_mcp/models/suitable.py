@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 
 from roofline_mcp.catalog import families, formats
-from roofline_mcp.catalog.engines import known_engine, title_of
+from roofline_mcp.catalog.engines import Readers, title_of
 from roofline_mcp.catalog.families import Advice
 from roofline_mcp.catalog.formats import Markup
-from roofline_mcp.catalog.registry import Registry, known_releases, releases_with, replacement_for
+from roofline_mcp.catalog.registry import AUTO, Registry, known_releases, releases_with, replacement_for
 from roofline_mcp.models.detection import Detection
+from roofline_mcp.text import bare_name
 from roofline_mcp.vocabulary import Engine, Kind
 
 
@@ -29,13 +30,14 @@ class Shortlist:
 
 def shortlist(markup: Markup, registry: Registry, wanted: str | None) -> Shortlist:
     """The release's parsers for a markup. `wanted` is the documented one, where that is not the preferred one."""
-    engine, kind, valid = registry.engine, markup.kind, registry.names(markup.kind)
-    preferred = markup.readers(engine).names
+    engine, kind, valid = registry.front, markup.kind, registry.names(markup.kind) | {AUTO}
+    readers = registry.readers(kind, markup.id)
+    preferred = readers.names
     if not preferred:
         return Shortlist(as_wanted=False)
     wanted = wanted or preferred[0]
     spelled = wanted if wanted in valid else replacement_for(engine, kind, wanted, registry.version)
-    aliases = markup.readers(engine).aliases if preferred[0] in valid else ()
+    aliases = readers.aliases if preferred[0] in valid else ()
     candidates = tuple(name for name in dict.fromkeys((spelled, *preferred, *aliases)) if name and name in valid)
     if spelled in candidates:
         return Shortlist(candidates)
@@ -43,10 +45,10 @@ def shortlist(markup: Markup, registry: Registry, wanted: str | None) -> Shortli
 
 
 def _upgrade(wanted: str, kind: Kind, registry: Registry) -> str | None:
-    releases, title = releases_with(registry.engine, kind, wanted), title_of(registry.engine)
+    releases, title = releases_with(registry.front, kind, wanted), title_of(registry.engine)
     if not releases:
         return None
-    if releases[-1] != known_releases(registry.engine)[-1]:
+    if releases[-1] != known_releases(registry.front)[-1]:
         return f"The {kind} parser `{wanted}` is only in {title} {releases[0]} to {releases[-1]}."
     return f"{registry.title} lacks the {kind} parser `{wanted}`: upgrade to {title} {releases[0]} or later."
 
@@ -67,9 +69,13 @@ class Suitable:
 def suitable_parsers(detection: Detection, registry: Registry) -> Suitable:
     advice = _advice(detection, registry.engine)
     call_format, replacement = _format_in_effect(detection, advice, registry.engine)
+    if registry.front_end and call_format and not registry.readers("tool", call_format).names:
+        # The engine's docs advise a template for a parser that this front end lacks.
+        advice = replace(advice, template=None, tokenizer_mode=None)
+        call_format, replacement = _format_in_effect(detection, advice, registry.engine)
     tool = _tool_parsers(call_format, advice, registry)
     reasoning = _reasoning_parsers(detection, advice, registry)
-    described = known_engine(registry.engine).parsers.described_by_tokenizer or ""
+    described = registry.parsers.described_by_tokenizer or ""
     if detection.response_template and detection.shows_tools and not tool.best and described in registry.tool_parsers:
         # It cannot be combined with another parser.
         tool = Shortlist((described,), as_wanted=False)
@@ -100,7 +106,7 @@ def _tool_parsers(call_format: str | None, advice: Advice, registry: Registry) -
     if call_format is None:
         return Shortlist()
     markup = formats.call_format(call_format)
-    return shortlist(markup, registry, advice.tool if advice.tool in markup.readers(registry.engine).all else None)
+    return shortlist(markup, registry, _among(advice.tool, registry.readers("tool", call_format)))
 
 
 def _reasoning_parsers(detection: Detection, advice: Advice, registry: Registry) -> Shortlist:
@@ -108,7 +114,17 @@ def _reasoning_parsers(detection: Detection, advice: Advice, registry: Registry)
     if detection.reasoning is None or not registry.reasoning_parsers:
         return Shortlist()
     style = formats.reasoning_style(detection.reasoning)
-    if advice.reasoning in style.readers(registry.engine).all:
-        return shortlist(style, registry, advice.reasoning)
+    readers, of_engine = registry.readers("reasoning", style.id), style.readers(registry.engine)
+    if detection.opens_thinking and readers.if_prompt_opens:
+        return shortlist(style, registry, readers.if_prompt_opens)
     variable = next(iter(detection.thinking_switch or ()), "")
-    return shortlist(style, registry, style.readers(registry.engine).by_switch.get(variable))
+    # What the engine would be given breaks a tie between a front end's parsers for one style.
+    usual = advice.reasoning if advice.reasoning in of_engine.all else of_engine.by_switch.get(variable)
+    wishes = (usual or next(iter(of_engine.names), None), readers.by_switch.get(variable))
+    return shortlist(style, registry, next(filter(None, (_among(wish, readers) for wish in wishes)), None))
+
+
+def _among(name: str | None, readers: Readers) -> str | None:
+    """The reader of that name, or of that name with other punctuation."""
+    alike = (each for each in readers.names if name and bare_name(each) == bare_name(name))
+    return name if name in readers.all else next(alike, None)

@@ -5,11 +5,12 @@ import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import ValidationError
 
 from roofline_mcp.backend.caller import Caller, QuestionPending
+from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.engines.secrets import is_own_word
 from roofline_mcp.errors import BadInput, Refused, RooflineError, sole_error
 from roofline_mcp.json_values import Json, as_dict, children, map_strings
@@ -19,6 +20,7 @@ from roofline_mcp.operations.base import ToolArguments, ToolResult
 from roofline_mcp.operations.tools import TOOLS, offered_tools
 from roofline_mcp.redaction import OWN_FIELDS, map_free_text
 from roofline_mcp.text import bare_name, did_you_mean, encodable, excerpt, redact_known
+from roofline_mcp.vocabulary import Engine
 
 # These were redacted when they were made, around their change. A second pass could hide that.
 _CHANGE_FIELDS = ("diff", "command")
@@ -125,5 +127,8 @@ def _choices(tool: str, argument: str) -> list[str]:
 
 def _as_listed(value: Any, choices: list[str]) -> Any:
     """The choice that `vLLM`, `llama.cpp` or `Claude Code` means, as our own results spell them so."""
-
-    return next((choice for choice in choices if bare_name(str(value)) == bare_name(choice)), value)
+    typed = bare_name(str(value))
+    if listed := next((choice for choice in choices if typed == bare_name(choice)), None):
+        return listed
+    engines = (known_engine(name) for name in get_args(Engine) if name in choices)
+    return next((engine.name for engine in engines if typed in map(bare_name, engine.also_called)), value)

@@ -147,7 +147,7 @@ def _summary(detection: Detection, fix: Fix) -> str:
 
 
 def _next_step(detection: Detection, fix: Fix, measured: Measured | None) -> str:
-    can_prove = fix.proof is None and fix.engine in python_engines()
+    can_prove = fix.proof is None and fix.front in python_engines()
     if fix.is_refuted:
         return "Do not count on these flags: see `proof`, then try a later {option:engine_version} or the other engine."
     if fix.confidence == "unknown":

@@ -25,7 +25,7 @@ from roofline_mcp.operations.base import ToolArguments, ToolResult
 from roofline_mcp.recording.recording import Stack
 from roofline_mcp.restart.proposal import CLEAR_OBSTACLE, FETCH_TEMPLATE, Proposal, propose
 from roofline_mcp.text import excerpt, redact
-from roofline_mcp.vocabulary import KINDS, Engine
+from roofline_mcp.vocabulary import KINDS, Engine, Front
 
 _MOST_WARNINGS = 10
 
@@ -75,16 +75,15 @@ async def run(arguments: Arguments, caller: Caller) -> Result:
     typed = zip(KINDS, (arguments.tool_parser, arguments.reasoning_parser), strict=True)
     parsers = {kind: name.strip() for kind, name in typed if name and name.strip()}
     fix = await fix_for_launch(caller, launch, target, asked, parsers, arguments.chat_template)
-    flags = flags_for(fix.engine, fix.settings)
+    flags = flags_for(fix.front, fix.settings)
     if launch:
         proposal = await anyio.to_thread.run_sync(propose, caller, target, launch, fix)
     else:
-        proposal = Proposal(_fresh_command(fix.engine, arguments.model, flags))
+        proposal = Proposal(_fresh_command(fix.front, arguments.model, flags))
     if isinstance(proposal.refusal, SetOutside):
         # `current` would say that there is no parser.
         raise proposal.refusal
-    has_its_names = fix.registry.fit == "exact" and not (launch and launch.started.front_end)
-    stale_names = unknown_names(launch.command, fix.registry) if launch and has_its_names else ()
+    stale_names = unknown_names(launch.command, fix.registry) if launch and fix.registry.fit == "exact" else ()
     takes_no_names = known_engine(fix.engine).parsers.chosen != "named"
     is_known = bool(parsers or fix.in_words) or fix.confidence != "unknown" or takes_no_names
     is_known = is_known and "tool" not in fix.withheld
@@ -127,7 +126,7 @@ def _current(command: EngineCommand) -> Current:
     return Current(engine=command.engine, model=model, tool_parser=tool_parser, reasoning_parser=reasoning_parser)
 
 
-def _fresh_command(engine: Engine, model: str | None, flags: list[str]) -> str | None:
+def _fresh_command(engine: Front, model: str | None, flags: list[str]) -> str | None:
     if "model" not in known_engine(engine).options:
         return None
     # An address, a template or a config describes a model, but an engine cannot load it.
@@ -138,7 +137,7 @@ def _fresh_command(engine: Engine, model: str | None, flags: list[str]) -> str |
 
 def _outcome(fix: Fix, proposal: Proposal, launch: Launch | None, door: Door, *, is_known: bool) -> tuple[str, str]:
     is_any_release = launch and fix.registry.fit != "exact"
-    release = title_of(fix.engine) if is_any_release else fix.registry.title
+    release = title_of(fix.front) if is_any_release else fix.registry.title
     words = settings_in_words(fix.engine, fix.settings)
     flags = words or "no parser flag"
     if proposal.refusal:

@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Literal, Self
 
+from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.engines.server import ServerFacts
 from roofline_mcp.models.detection import Detection
 from roofline_mcp.observations import Facts
 from roofline_mcp.recording.prompt_change import PromptChange
 from roofline_mcp.recording.turn import Probe, Turn
-from roofline_mcp.vocabulary import EndReason, Engine
+from roofline_mcp.vocabulary import EndReason, Engine, Front
 
 _SHORTEST_SILENCE_S = 5
 
@@ -40,6 +41,12 @@ class Stack:
     client_version: str | None = None
     proxy: str | None = None
     proxy_version: str | None = None
+
+    @property
+    def front(self) -> Front | None:
+        """The front end that the command or the server shows, or else the engine."""
+        shown = (part.front_end for part in (self.command, self.facts) if part and part.front_end)
+        return next((name for name in shown if known_engine(name).name == self.engine), self.engine)
 
     @property
     def context_tokens(self) -> int | None:

@@ -72,7 +72,7 @@ def make_session_report(
         observations=[replace(seen, text=seen.text[:2000]) for seen in judgement.observations],
         circumstances=judgement.circumstances,
         exchanges=[],
-        parser_flags=flags_for(command.engine, parsers) if command and parsers else [],
+        parser_flags=flags_for(command.front, parsers) if command and parsers else [],
         your_text=list(_your_text(shown, has_findings=bool(findings))),
     )
     stored = redact_json(report.model_dump())

@@ -34,7 +34,7 @@ def still_has(url: str, options: Mapping[str, str | bool | None]) -> bool:
     engine = engine_at(url)
     if not (engine and options) or engine.command.config_file:
         return False
-    known = known_engine(engine.command.engine).options
+    known = known_engine(engine.command.front).options
     if not engine.environ and any(name in known and known[name].variable for name in options):
         return False
     return all(engine.command.values.get(name) == value for name, value in options.items())

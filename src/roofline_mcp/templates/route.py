@@ -8,14 +8,14 @@ from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.catalog.intake import Handling, IntakeEntry, Sign
 from roofline_mcp.catalog.registry import is_in_range
 from roofline_mcp.json_values import Json
-from roofline_mcp.vocabulary import Api, Engine
+from roofline_mcp.vocabulary import Api, Front
 
 
 @dataclass(frozen=True)
 class Route:
     """One API of one release of an engine. A release that is not known is taken to be the newest."""
 
-    engine: Engine
+    engine: Front
     version: str | None = None
     api: Api = "chat"
     # The launch's --chat-template-content-format.

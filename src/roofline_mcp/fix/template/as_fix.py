@@ -46,7 +46,7 @@ def with_repair(fix: Fix, repair: Repair) -> Fix:
 async def fix_for_repair(caller: Caller, repair: Repair, stack: Stack, target: Target | None) -> Fix:
     """The repair, with the parsers that it needs. A launch's tool parser is put right by the same restart."""
     assert stack.engine
-    alone = with_repair(Fix(registry_for(stack.engine, stack.engine_version)), repair)
+    alone = with_repair(Fix(registry_for(stack.front or stack.engine, stack.engine_version)), repair)
     if stack.engine not in python_engines() or not (repair.changes_calls or target):
         return alone
     model = repair.result.model

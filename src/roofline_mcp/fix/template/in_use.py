@@ -37,7 +37,7 @@ def use_of(stack: Stack, client: Client | None) -> Use:
     command = stack.command
     values = command.values if command else {}
     route = Route(
-        stack.engine,
+        stack.front or stack.engine,
         stack.engine_version,
         api=known_client(client).api if client else "chat",
         content_format=str(values.get("chat_template_content_format")),

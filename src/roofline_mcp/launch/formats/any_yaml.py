@@ -23,6 +23,7 @@ from roofline_mcp.launch.sources import Sources, View
 from roofline_mcp.launch.templates import filled
 from roofline_mcp.launch.traced import Traced, join
 from roofline_mcp.launch.words import Word, texts, unwritten
+from roofline_mcp.launch.wrappers import wrapper_of
 from roofline_mcp.launch.yaml_joins import Placed, joined
 from roofline_mcp.launch.yaml_nodes import documents
 from roofline_mcp.launch.yaml_places import Place
@@ -105,6 +106,8 @@ def _read_place(place: Place, sources: Sources) -> tuple[list[Invocation], list[
         return _read_value(place, sources), place.children if _is_text(place) else []
     if _ANY_ARGUMENTS_KEY.fullmatch(without_engine(place.key)) and are_flags(list(place.node.entries)):
         return _flag_mapping(place, sources), place.children
+    if (place.own_image or place.node["env"]) and wrapper_of(place.own_image, place.environ):
+        return [_wrapped(place)], place.children
     parts = _command_parts(place)
     programs = [part for part in parts if without_engine(part.key) in _PROGRAM_KEYS]
     if len(parts) == len(programs) == 1 and _is_script(parts[0]):
@@ -113,6 +116,19 @@ def _read_place(place: Place, sources: Sources) -> tuple[list[Invocation], list[
         used = [child for child in place.children if any(child in part.lineage for part in parts)]
         return _command(place, parts, has_program=bool(programs)), used
     return (_parser_keys(place, sources) or _set_by_variables(place)) if sources.explores else [], []
+
+
+def _wrapped(place: Place) -> Invocation:
+    """An operator's object or a chart's values, for an image that makes the engine's command from its variables."""
+    parts = [child for key in ("command", "args") for child in place.children if child.key == key and _is_text(child)]
+    return Invocation(
+        [word for part in parts for word in yaml_words.listed_words(part)],
+        _ELSEWHERE,
+        _environ(place),
+        image=place.own_image or "",
+        has_entrypoint=bool(place.node["command"].items or place.node["command"].text),
+        add_variable=partial(yaml_words.with_variable, place.node, "env"),
+    )
 
 
 def _set_by_variables(place: Place) -> list[Invocation]:

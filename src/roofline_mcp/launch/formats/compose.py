@@ -14,6 +14,7 @@ from roofline_mcp.launch.unwrap import mounted
 from roofline_mcp.launch.variables import dotenv_variables, interpolate
 from roofline_mcp.launch.words import Word, assignments, split_words, stray_backslash
 from roofline_mcp.launch.yaml_nodes import Node, first_document, flow_list
+from roofline_mcp.launch.yaml_words import with_variable
 
 _DEFAULT_NAME = re.compile(r"((?:docker-)?compose)(\.override)?\.ya?ml")
 _DEEPEST = 8
@@ -128,6 +129,9 @@ def _service(name: str, layers: list[_Layer], paths: tuple[Path, ...], sources: 
         image=built.base or text("image"),
         has_entrypoint=entrypoint is not None,
         add_flags=lambda flags: owner.node.with_entry("command", flow_list(flags).replace("$", "$$"), ["image"]),
+        add_variable=lambda variable, value: with_variable(
+            (last("environment") or owner).node, "environment", variable, value.replace("$", "$$"), is_named_list=False
+        ),
         compose_files=paths,
     )
 

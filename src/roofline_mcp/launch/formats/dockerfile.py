@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -39,6 +40,7 @@ def read(document: Document, sources: Sources) -> list[Invocation]:
             image=image.base,
             has_entrypoint=image.entrypoint is not None,
             add_flags=lambda flags: [after(document.text.strip(), f"\nCMD {flow_list(flags)}")],
+            add_variable=lambda name, value: [after(document.text.strip(), f"\nENV {name}={shlex.quote(value)}")],
         )
     ]
 

@@ -13,6 +13,7 @@ from roofline_mcp.launch.variables import unset
 from roofline_mcp.launch.yaml_joins import Placed, joined
 from roofline_mcp.launch.yaml_nodes import Node, documents, flow_list
 from roofline_mcp.launch.yaml_places import Place
+from roofline_mcp.launch.yaml_words import with_variable
 from roofline_mcp.text import excerpt
 
 ConfigMaps = Mapping[str, Mapping[str, Node]]
@@ -80,6 +81,7 @@ def _container(owner: Node, pod: Node, container: Node, config_maps: ConfigMaps,
         image=container["image"].text,
         has_entrypoint=bool(command),
         add_flags=lambda flags: container.with_entry("args", flow_list([*map(_escape, flags)]), ["image"]),
+        add_variable=lambda name, value: with_variable(container, "env", name, _escape(value)),
         workload=workload,
     )
 

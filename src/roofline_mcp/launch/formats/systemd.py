@@ -4,9 +4,10 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from roofline_mcp.launch.invocation import Document, Invocation
+from roofline_mcp.launch.invocation import Document, Invocation, Patch, after
 from roofline_mcp.launch.sources import Sources, View
 from roofline_mcp.launch.traced import Traced, backslashing, doubling, plain
 from roofline_mcp.launch.unwrap import mounted
@@ -142,7 +143,13 @@ def _container(settings: Settings, document: Document, sources: Sources) -> Invo
         (document.path.stem,),
         image=_last(settings, "Image"),
         has_entrypoint=bool(settings.get("Entrypoint")),
+        add_variable=partial(_with_variable, settings["Image"][-1]),
     )
+
+
+def _with_variable(image: Traced, name: str, value: str) -> list[Patch]:
+    quoted = backslashing('"\\')(value)
+    return [after(image, f'\nEnvironment="{name}={quoted}"')]
 
 
 def _last(settings: Settings, name: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from roofline_mcp.catalog import programs
 from roofline_mcp.catalog.clients import known_clients
-from roofline_mcp.catalog.engines import engines_by_rank, known_engines, python_engines
+from roofline_mcp.catalog.engines import engines_by_rank, known_engines, known_front_ends, python_engines
 from roofline_mcp.catalog.families import family_for_name
 from roofline_mcp.catalog.location import read_resource
 from roofline_mcp.catalog.programs import ANY_AGENT
@@ -20,7 +20,7 @@ from roofline_mcp.models.detect import detect_name
 from roofline_mcp.observations import Facts
 from roofline_mcp.recording.recording import Stack
 from roofline_mcp.sources.paste.lines import WIDE
-from roofline_mcp.vocabulary import Engine, Kind
+from roofline_mcp.vocabulary import Engine, FrontEndName, Kind
 
 _LONGEST_HINT = 300
 _LONGEST_COMMAND = 8000
@@ -60,12 +60,15 @@ def read_stack(hints: Hints, text: str) -> Stack:
         command = None
     model = model or (command and command.model) or _model_in(text) or ""
     client, other_client = _client_meant(typed_client, text)
+    facts = None if command and command.tool_parser else _parsers_in(f"{typed_command}\n{text}", engine)
+    if front_end := _front_end_in(f"{typed_engine}\n{typed_command}\n{text}", engine):
+        facts = replace(facts or ServerFacts(), front_end=front_end)
     stack = Stack(
         engine=engine,
         other_engine=other_engine,
         model=model or None,
         command=command,
-        facts=None if command and command.tool_parser else _parsers_in(f"{typed_command}\n{text}", engine),
+        facts=facts,
         detection=detect_name(model) if model else None,
         client=client,
         other_client=other_client,
@@ -131,10 +134,15 @@ def _client_meant(typed: str, text: str) -> tuple[str | None, str | None]:
 
 def _command_in(text: str) -> EngineCommand | None:
     starts = ["docker run"]
-    for syntax in (engine.command for engine in known_engines()):
+    servers = [
+        known
+        for known in (*known_engines(), *known_front_ends())
+        if not (known.front_end and known.front_end.is_worker)
+    ]
+    for syntax in (server.command for server in servers):
         starts += [f"{re.escape(program)} serve" for program in syntax.serving_programs]
         starts += [f"python3? -m {re.escape(module)}" for module in syntax.modules]
-        starts += [re.escape(syntax.start[0])] if syntax.program else []
+        starts += [f"(?:{syntax.program})"] if syntax.program else []
     # A flag follows, at most one word later, so a sentence that only names the program is no command.
     found = re.search(rf"(?:{'|'.join(starts)}) {{1,8}}{_ARGUMENTS}", text)
     return read_command_line(found[0]) if found else None
@@ -172,6 +180,7 @@ def _parser_in(kind: Kind, text: str, engine: Engine | None) -> str | None:
     refusals = (
         rf"{flag}(?:: (?:invalid choice: )?'?| ')({_TYPED_NAME})(?:'| \(| was removed)",
         rf"unsupported {flag}: ({_TYPED_NAME})",
+        rf"{kind} parser [`']({_TYPED_NAME})[`'] (?:is not registered|not found)",
     )
     for refusal in refusals:
         if refused := re.search(refusal, text, re.I):
@@ -192,7 +201,14 @@ def _parser_names(kind: Kind, engine: Engine | None) -> frozenset[str]:
 
 def engine_in(text: str) -> Engine | None:
     lowered = text.lower()
-    return next((engine.name for engine in engines_by_rank() if re.search(engine.mentioned_as, lowered)), None)
+    by_rank = (*engines_by_rank(), *(known for known in known_front_ends() if known.identity.owned_by))
+    return next((engine.name for engine in by_rank if re.search(engine.mentioned_as, lowered)), None)
+
+
+def _front_end_in(text: str, engine: Engine | None) -> FrontEndName | None:
+    lowered = text.lower()
+    mentioned = (known.front_end for known in known_front_ends() if re.search(known.mentioned_as, lowered))
+    return next((each.name for each in reversed(list(mentioned)) if each and each.engine == engine), None)
 
 
 def _own_client_in(text: str) -> str | None:
