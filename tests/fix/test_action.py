@@ -138,15 +138,15 @@ def test_the_newest_client_is_not_upgraded():
 @pytest.mark.parametrize(
     ("regression", "words"),
     [
-        (Regression("engine", "0.4.18"), "Go back to release 0.4.18 of LM Studio"),
-        (Regression("engine"), "Go back to the last release of LM Studio that worked"),
+        (Regression("engine", "0.4.18"), "Go back to release 0.4.18 of KoboldCpp"),
+        (Regression("engine"), "Go back to the last release of KoboldCpp that worked"),
         (Regression("client", "0.63.0"), "Go back to release 0.63.0 of Codex"),
         (Regression("proxy"), "Go back to the last release of LiteLLM that worked"),
     ],
 )
 @pytest.mark.parametrize("cause", ["engine_parser_bug", "model_degraded", "proxy_breaks_stream"])
 def test_a_regression_is_answered_with_the_release_that_worked(cause, regression, words):
-    assert fix(cause, regression=regression, other_engine="LM Studio", client="codex", proxy="litellm").startswith(
+    assert fix(cause, regression=regression, other_engine="KoboldCpp", client="codex", proxy="litellm").startswith(
         words
     )
 
@@ -279,7 +279,7 @@ def test_a_timeout_names_the_setting_of_whoever_gave_up(facts, known, setting):
         ({"engine": "ollama"}, "Upgrade Ollama"),
         ({"engine": "ollama", "model": "hf.co/some/model-GGUF"}, "build from Ollama's library"),
         ({"engine": "ollama", "engine_version": "latest", "client": "claude-code"}, "-mid_conv_system"),
-        ({"other_engine": "LM Studio"}, "chat template in LM Studio"),
+        ({"other_engine": "KoboldCpp"}, "chat template in KoboldCpp"),
     ],
 )
 def test_a_refused_message_is_mended_in_the_way_that_the_engine_allows(known, words):
@@ -294,9 +294,9 @@ def test_a_model_that_is_not_found_is_a_name_to_correct_though_its_status_is_404
 
 
 def test_another_engines_user_gets_the_format_and_no_flags():
-    found = finding("tool_parser_missing", other_engine="TabbyAPI", model="Qwen/Qwen3-Coder-30B-A3B-Instruct")
+    found = finding("tool_parser_missing", other_engine="LocalAI", model="Qwen/Qwen3-Coder-30B-A3B-Instruct")
     assert (found.flags, "--" in found.fix) == ([], False)
-    assert all(words in found.fix for words in ("TabbyAPI", "Qwen3-Coder XML", "`qwen3_coder`", "upgrade"))
+    assert all(words in found.fix for words in ("LocalAI", "Qwen3-Coder XML", "`qwen3_coder`", "upgrade"))
 
 
 def test_a_title_is_never_read_as_one_of_our_placeholders():

@@ -9,6 +9,8 @@ from roofline_mcp.catalog.bugs import bugs
 from roofline_mcp.catalog.causes import causes
 from roofline_mcp.catalog.clients import known_clients
 from roofline_mcp.catalog.engines import known_engine, known_engines
+from roofline_mcp.catalog.families import families
+from roofline_mcp.catalog.registry import registry_for
 from roofline_mcp.catalog.rules import Rule, build_rule, rules
 from roofline_mcp.catalog.signatures import signatures
 from roofline_mcp.catalog.steps import STEP, steps
@@ -20,14 +22,17 @@ from roofline_mcp.diagnosis.scores import Reason, Score
 from roofline_mcp.doors import CommandLine, Door
 from roofline_mcp.fix import action, open_steps
 from roofline_mcp.fix.action_words import LONGEST_FIX
-from roofline_mcp.fix.decide import PARSER_CAUSES
 from roofline_mcp.fix.findings import findings_of
+from roofline_mcp.fix.recommend import recommend
 from roofline_mcp.models.detect import detect_name
+from roofline_mcp.models.detection import Detection
 from roofline_mcp.recording.recording import Stack
+from roofline_mcp.vocabulary import KINDS
 
 OUR_COMMAND = re.compile("`roofline-mcp [^`]*`")
 STACKS = {engine.name: Stack(engine=engine.name) for engine in known_engines()}
 STACKS |= {"another": Stack(other_engine="Text Generation Inference"), "unknown": Stack()}
+STACKS["unrecognised"] = Stack(url="http://127.0.0.1:1")
 ALL_RULES = [*rules(), *(signature.rule for signature in signatures())]
 # What the engines have besides the options that we read. Source: their --help, and their lists of variables.
 ALSO_HAS = {
@@ -36,10 +41,15 @@ ALSO_HAS = {
     "llamacpp": "--spec-type --model-draft --no-prefill-assistant --swa-full --ctx-checkpoints --cache-ram "
     "--mmproj --no-cache-prompt LLAMA_ARG_CACHE_PROMPT",
     "ollama": "OLLAMA_KEEP_ALIVE num_ctx num_predict Modelfile",
+    "lmstudio": "--context-length lms",
+    "tabbyapi": "cache_size draft_mode tabby_config.yml tabby_template.jinja",
+    "lmdeploy": "--speculative-algorithm --quant-policy",
 }
 OF_AN_ENGINE = re.compile(
     r"(?<![\w-])--[a-z][\w-]*|(?<=`)-[a-z]{1,4}\b|\b(?:VLLM|SGLANG|LLAMA|OLLAMA)_[A-Z_]+|\bnum_(?:ctx|predict)|Modelfile"
+    r"|\b(?:lms|tool_format|tool_parser_type|cache_size|cache_mode|draft_mode|tabby_\w+\.\w+)\b"
 )
+FOR_ONE_ENGINE = re.compile(r"\bon (\w+) [\d.]+, `([^`]*)`")
 PLACEHOLDER = re.compile(r"\{\w+(?::\w+)?\}")
 
 
@@ -47,7 +57,7 @@ def words_of(engine):
     if engine is None:
         return {"--help"}
     options = known_engine(engine).options.values()
-    read = {word for option in options for word in (*option.spellings, *option.negations, option.variable)}
+    read = {word for option in options for word in (*option.spellings, *option.negations, option.variable, *option.key)}
     return {"--help", *read, *ALSO_HAS.get(engine, "").split()}
 
 
@@ -78,20 +88,71 @@ def diagnoses(stack):
             yield Diagnosis([suspect], stack, parsers, False, facts)
 
 
+def foreign_in(text, engine):
+    return set(OF_AN_ENGINE.findall(OUR_COMMAND.sub("", text))) - words_of(engine)
+
+
+def foreign_words(stack, of_diagnoses):
+    """Each word of another engine's in the findings, with its sentence."""
+    titles = {engine.title: engine.name for engine in known_engines()}
+    foreign = set()
+    for finding in (findings_of(diagnosis, Door())[0] for diagnosis in of_diagnoses):
+        parts = [(stack.engine, text) for text in (" ".join(finding.flags), finding.next_check, finding.question or "")]
+        # Only with no sign of any engine are flags given for several, each under its engine's name.
+        is_for_each = not (stack.engine or stack.has_unknown_engine)
+        parts += [(titles[title], flags) for title, flags in FOR_ONE_ENGINE.findall(finding.fix) if is_for_each]
+        parts.append((stack.engine, FOR_ONE_ENGINE.sub("", finding.fix) if is_for_each else finding.fix))
+        foreign |= {(word, text) for engine, text in parts for word in foreign_in(text, engine)}
+    return foreign
+
+
 @pytest.mark.parametrize("model", [None, "Qwen/Qwen3.5-27B"])
 @pytest.mark.parametrize("name", STACKS)
 def test_no_finding_has_a_flag_or_variable_that_the_engine_lacks(name, model):
     stack = replace(STACKS[name], model=model, detection=model and detect_name(model))
-    findings = [findings_of(diagnosis, Door())[0] for diagnosis in diagnoses(stack)]
-    assert len(findings) > 300
-    foreign = set()
-    for finding in findings:
-        # With no engine named, a parser's flags are given for each engine.
-        fix = "" if name == "unknown" and finding.cause in PARSER_CAUSES and " on " in finding.fix else finding.fix
-        for text in (fix, " ".join(finding.flags), finding.next_check, finding.question or ""):
-            words = set(OF_AN_ENGINE.findall(OUR_COMMAND.sub("", text)))
-            foreign |= {(word, text) for word in words - words_of(stack.engine)}
-    assert foreign == set()
+    swept = list(diagnoses(stack))
+    assert {diagnosis.suspects[0].cause for diagnosis in swept} == causes().keys()
+    assert foreign_words(stack, swept) == set()
+
+
+@pytest.mark.parametrize("place", ["cause", "step", "signature"])
+@pytest.mark.parametrize("name", ["sglang", "tabbyapi", "unrecognised"])
+def test_the_sweep_finds_a_planted_flag(monkeypatch, name, place):
+    planted = "Add `--enable-auto-tool-choice`."
+    if place == "cause":
+        monkeypatch.setitem(causes(), "replicas_differ", replace(causes()["replicas_differ"], fix=planted))
+    elif place == "step":
+        monkeypatch.setitem(steps(), "no_prefill", replace(steps()["no_prefill"], fix=planted))
+    else:
+        at = next(at for at, rule in reversed(list(enumerate(ALL_RULES))) if rule.fix and not rule.needs)
+        assert ALL_RULES[at] in (signature.rule for signature in signatures())
+        monkeypatch.setitem(globals(), "ALL_RULES", [replace(ALL_RULES[at], fix=planted)])
+    assert {word for word, _ in foreign_words(STACKS[name], diagnoses(STACKS[name]))} == {"--enable-auto-tool-choice"}
+
+
+@pytest.mark.parametrize("engine", known_engines(), ids=lambda engine: engine.name)
+def test_an_engines_own_texts_and_recommendations_have_only_its_flags_and_parsers(engine):
+    """This also reaches the wordings that another one hides in the findings."""
+    texts = [*engine.steps.values(), *engine.fixes.values(), *engine.parsers.advice.values()]
+    texts += [engine.clients.context_setting, engine.clients.unknown_context]
+    texts += [" ".join([remedy.fix, *remedy.flags]) for remedy in engine.cache.remedies.values()]
+    registry = registry_for(engine.name)
+    for family in families():
+        model = Detection(family.title, "name", "inferred", family.id, family.call_format, family.reasoning)
+        fix = recommend(model, registry)
+        texts += [fix.in_words, fix.why, *fix.needs, *fix.warnings]
+        assert all(fix.parser(kind) in (None, *registry.names(kind)) for kind in KINDS), family.id
+    assert {(word, text) for text in texts for word in foreign_in(text, engine.name)} == set()
+
+
+@pytest.mark.parametrize("engine", known_engines(), ids=lambda engine: engine.name)
+def test_an_engine_prefers_only_parsers_that_it_lists_for_families_that_exist(engine):
+    for readers in (*engine.parsers.tool.values(), *engine.parsers.reasoning.values()):
+        assert {*readers.by_family, *readers.auto_picks} <= {family.id for family in families()}
+        assert {*readers.by_family.values(), readers.if_prompt_opens, readers.if_off_by_default} <= {
+            None,
+            *readers.names,
+        }
 
 
 @pytest.mark.parametrize("client", [None, "claude-code", "codex", "opencode", "qwen-code"])

@@ -18,6 +18,8 @@ def losses(released, current, path=""):
         return [f"{path} now has {name}" for name in current if name not in released]
     if isinstance(released, list) and path.endswith(("/enum", "/required")):
         return [f"{path} lacks {name}" for name in released if name not in current]
+    if path.endswith("/anyOf") and len(released) == len(current):
+        return [loss for pair in zip(released, current, strict=True) for loss in losses(*pair, f"{path}/one")]
     if path.endswith("/required") and current is False:
         return []
     if not (isinstance(released, dict) and isinstance(current, dict)):
@@ -41,6 +43,7 @@ def test_tools_resources_prompts_and_options_are_all_still_there(released, tmp_p
     [
         ({"tools": {"one": {}}}, {"tools": {}}),
         ({"a": {"enum": ["x", "y"]}}, {"a": {"enum": ["x"]}}),
+        ({"a": {"anyOf": [{"enum": ["x", "y"]}]}}, {"a": {"anyOf": [{"enum": ["x"]}]}}),
         ({"a": {"type": "string"}}, {"a": {"type": "integer"}}),
         ({"inputSchema": {}}, {"inputSchema": {"required": ["model"]}}),
         ({"smoke": {}}, {"smoke": {"--new": {"required": True}}}),

@@ -24,12 +24,33 @@ class Identity:
     once_owned_by: Sequence[str] = ()
     server_header: str | None = None
     root_page: str | None = None
+    unserved_page: str | None = None
     usual_owner: str | None = None
     version_route: str | None = None
     lists_before_ready: bool = False
     loads_on_demand: bool = False
     names_weights_by_hash: bool = False
+    keeps_loaded_model: bool = False
+    hides_window: bool = False
     light_requests_at_once: int = 128
+
+
+@dataclass(frozen=True)
+class PromptCap:
+    """A limit on the prompt that holds beside the window: `option`, or else `tokens`, unless an option lifts it."""
+
+    tokens: int
+    option: str
+    lifted_by: Sequence[str]
+
+
+@dataclass(frozen=True)
+class ConfigFile:
+    """The YAML file behind its `config_file` option. By default each key is a flag, and the command line wins."""
+
+    usual_paths: Sequence[str] = ()
+    replaces_flags: bool = False
+    sections: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -39,6 +60,9 @@ class Syntax:
     start: Sequence[str]
     serving_programs: Sequence[str] = ()
     serving_words: Sequence[str] = ("serve",)
+    subcommands: Sequence[str] = ()
+    other_subcommands: str | None = None
+    app: str | None = None
     modules: Sequence[str] = ()
     program: str | None = None
     program_paths: Sequence[str] = ()
@@ -46,6 +70,7 @@ class Syntax:
     image: str | None = None
     released_image: str | None = None
     image_programs: Sequence[str] = ()
+    image_needs_program: bool = False
     own_flags: str | None = None
     model_suffix: str | None = None
     variable_prefix: str | None = None
@@ -61,6 +86,8 @@ class Syntax:
     has_unlisted_flags: bool = False
     speculative_flags: str | None = None
     penalty_flags: str | None = None
+    prompt_cap: PromptCap | None = None
+    config: ConfigFile = ConfigFile()
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +111,8 @@ class Option:
     key: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        if bool(self.file) != bool(self.key) or (self.file and self.spellings):
-            raise ValueError(f"`{self.name}` needs both `file` and `key` and no `spellings`, or neither.")
+        if bool(self.file) != bool(self.key):
+            raise ValueError(f"`{self.name}` needs both `file` and `key`, or neither.")
 
     @property
     def flag(self) -> str:
@@ -115,6 +142,10 @@ class Readers:
     package: str | None = None
     by_switch: Mapping[str, str] = field(default_factory=dict)
     if_prompt_opens: str | None = None
+    by_family: Mapping[str, str] = field(default_factory=dict)
+    if_off_by_default: str | None = None
+    is_automatic: bool = False
+    auto_picks: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def all(self) -> tuple[str, ...]:
@@ -169,6 +200,7 @@ class Parsers:
     paired: Sequence[str] = ()
     releases: Mapping[str, Mapping[str, Sequence[str]]] = field(default_factory=dict)
     earlier: Sequence[EarlierReaders] = ()
+    names_vary: bool = False
     has_unlisted_names: bool = False
     renamed: Sequence[Mapping[str, str]] = ()
     defaults: Sequence[Default] = ()
@@ -257,6 +289,7 @@ class KnownEngine:
     mentioned_as: str
     also_called: Sequence[str] = ()
     rank: int = 0
+    wins_if_first: bool = False
     adapter: str | None = None
     renders_with: Literal["python_jinja", "own_jinja", "go"] = "python_jinja"
     unescapes_template_file: bool = False

@@ -184,7 +184,8 @@ def registry_for(engine: Front, version: str | None = None) -> Registry:
     front_end = known.front_end.name if known.front_end else None
     if not releases:
         tool, reasoning = (described_names(engine, kind) for kind in KINDS)
-        fit: Fit = "near" if known.front_end and known.front_end.has_own_releases else "exact"
+        may_differ = known.parsers.names_vary or (known.front_end and known.front_end.has_own_releases)
+        fit: Fit = "near" if may_differ else "exact"
         return Registry(known.name, None, tool, reasoning, fit=fit, asked=version, front_end=front_end)
     release, fit, caveat = _nearest_release(engine, version)
     tool, reasoning = (releases[release][kind] for kind in KINDS)

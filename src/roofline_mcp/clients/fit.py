@@ -7,6 +7,7 @@ from roofline_mcp.catalog.clients import KnownClient
 from roofline_mcp.catalog.traits import client_traits
 from roofline_mcp.doors import Door
 from roofline_mcp.engines.server import ServerFacts
+from roofline_mcp.engines.status import is_unserved_path
 from roofline_mcp.text import excerpt
 from roofline_mcp.vocabulary import Api
 from roofline_mcp.wire.client import Http
@@ -112,8 +113,9 @@ async def route_state(http: Http, api: Api, model: str) -> RouteState:
     """
     # An unknown model also gets a 404, so ours is named. With no `input` at all, Ollama would load it and answer.
     request = {"model": model, "input": 0, "max_tokens": 1}
-    status = (await http.exchange("POST", ROUTES[api], request)).status
-    if status in (404, 405, 501):
+    exchange = await http.exchange("POST", ROUTES[api], request)
+    status = exchange.status
+    if status in (404, 405, 501) or is_unserved_path(exchange):
         return "missing"
     if status == 401:
         return "wants_key"

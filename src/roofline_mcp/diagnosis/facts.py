@@ -35,7 +35,7 @@ _LOW_PRECISION = re.compile(
     r"(?<![a-z0-9])(?:i?q4(?:_\w{1,8})?|int4|nv-?fp4|fp4|w4a\d+|awq|gptq|autoround|4[-_]?bit|reap)(?![a-z0-9])"
 )
 _LOW_PRECISION_CACHE = re.compile(r"q[1-5]|turbo|int[2-4]|fp4|[2-4]bit")
-_PARSER_FLAG = re.compile("--(?:enable.auto.tool.choice|enable.reasoning|tool.call.parser|reasoning.parser|jinja)")
+_PARSER_FLAG = re.compile("--(?:enable.auto.tool.choice|enable.reasoning|(?:tool|tool.call|reasoning).parser|jinja)")
 _BUILT_IN_TEMPLATE = re.compile(r"(?!.*(?:jinja2?|\.j2|\.json)$)[\w.-]{1,40}")
 _PENALTIES = ("--dry-multiplier", "--frequency-penalty")
 _VISION = re.compile(r"(?<![a-z])(?:vl|vision|omni)(?![a-z])")
@@ -111,6 +111,8 @@ def stack_facts(stack: Stack) -> Facts:
         facts["client_named"] = ""
     if stack.other_engine:
         facts["other_engine"] = ""
+    if stack.has_unknown_engine:
+        facts["unknown_engine"] = ""
     if stack.proxy:
         facts["proxy"] = f"The requests go through a proxy ({excerpt(stack.proxy, 40)})."
     if stack.command:
@@ -166,9 +168,7 @@ def _template_facts(stack: Stack) -> Facts:
     facts = {}
     override = command.chat_template if command else None
     if override and _BUILT_IN_TEMPLATE.fullmatch(override):
-        facts["template_by_name"] = (
-            f"`--chat-template {override}` replaces the model's template with one that has no tools."
-        )
+        facts["template_by_name"] = f"The launch replaces the model's template with `{override}`, which has no tools."
     parsers = known_engine(stack.engine).parsers if stack.engine else None
     if parsers and parsers.foreign_models and re.search(parsers.foreign_models, stack.model or ""):
         facts["own_model_build"] = parsers.advice["foreign_model"]

@@ -28,6 +28,8 @@ def parser_facts(parsers: ParserEvidence, stack: Stack) -> Facts:
         facts |= _tool_fit(parsers, parsers.registry, stack)
         facts |= _reasoning_fit(parsers, parsers.registry, stack.detection)
         facts |= {} if parsers.registry.front_end else _measured_facts(parsers, parsers.registry)
+    if parsers.registry and parsers.registry.parsers.names_vary and parsers.model.call_format:
+        facts |= {} if parsers.model.call_format in parsers.registry.parsers.tool else {"engine_lacks_parser": ""}
     if stack.other_engine:
         facts |= _fit_by_usual_names(parsers)
     return facts

@@ -12,7 +12,7 @@ from roofline_mcp.catalog.formats import classify_call_text
 from roofline_mcp.catalog.registry import AUTO, Registry, registry_for
 from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.models.detection import Detection, known_by_output
-from roofline_mcp.models.suitable import Suitable, suitable_parsers
+from roofline_mcp.models.suitable import Suitable, needs_no_parser, suitable_parsers, wrong_auto_pick
 from roofline_mcp.observations import Observation, Symptom
 from roofline_mcp.recording.recording import Stack
 from roofline_mcp.vocabulary import Engine, Kind
@@ -105,6 +105,9 @@ def parser_evidence(
     registry = registry_for(stack.front, stack.engine_version) if stack.front else None
     suitable = suitable_parsers(model, registry) if registry else None
     tool, reasoning = _tool_in_use(stack), _reasoning_in_use(stack)
+    if stack.engine:
+        tool = _as_the_engine_has_it(tool, "tool", model, stack.engine)
+        reasoning = _as_the_engine_has_it(reasoning, "reasoning", model, stack.engine)
     if is_retold and _has_lost_its_switch(stack, observations):
         tool = replace(tool, is_set=True)
     if stack.command_may_be_stale and suitable:
@@ -147,6 +150,15 @@ def _as_seen(stack: Stack, output: CallText | None, style: str | None) -> Detect
     if style and (not detection.reasoning or detection.source == "name"):
         detection = replace(detection, reasoning=style, reasoning_is_guess=False)
     return detection
+
+
+def _as_the_engine_has_it(in_use: InUse, kind: Kind, model: Detection, engine: Engine) -> InUse:
+    if in_use.name:
+        return in_use
+    if needs_no_parser(model, engine, kind):
+        return InUse(True)
+    # One that is set and has no name is `auto`.
+    return replace(in_use, name=wrong_auto_pick(model, engine, kind)) if in_use.is_set else in_use
 
 
 def _has_lost_its_switch(stack: Stack, observations: Sequence[Observation]) -> bool:

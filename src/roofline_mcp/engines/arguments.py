@@ -153,6 +153,12 @@ def _fallen_back_on(engine: Front, flag: str, argv: Sequence[str]) -> Option | N
     return None if option is None or any(word.partition("=")[0] in option.spellings for word in argv) else option
 
 
+def in_force(engine: Engine, occurrences: list[Occurrence]) -> list[Occurrence]:
+    """Some engines ignore all other flags once they are given a config file."""
+    naming_a_file = [found for found in occurrences if found.option and found.option.name == "config_file"]
+    return naming_a_file if naming_a_file and known_engine(engine).command.config.replaces_flags else occurrences
+
+
 def describe(
     program: Program,
     argv: Sequence[str],
@@ -168,7 +174,7 @@ def describe(
             values[option.name] = value_from_variable(option, given)
     values |= config or {}
     # A model without a flag wins over --model, wherever it stands.
-    for found in sorted(occurrences, key=lambda found: not found.flag):
+    for found in sorted(in_force(program.engine, occurrences), key=lambda found: not found.flag):
         if found.option and found.value is not None:
             values[found.option.name] = found.value
     return _command(program, values, tuple(found.flag for found in occurrences if found.flag))
@@ -209,7 +215,7 @@ def _command(program: Program, values: Values, flags: tuple[str, ...]) -> Engine
         chat_template=text("chat_template", "inline_template"),
         chat_template_is_inline=bool(text("inline_template") and not text("chat_template")),
         has_parser_plugin=bool(text("tool_parser_plugin", "reasoning_parser_plugin")),
-        context=_count(text("context")),
+        context=_capped(_count(text("context")), program.engine, values),
         slots=_count(text("slots")),
         kv_cache_type=text("kv_cache_type", "value_cache_type"),
         quantization=text("quantization"),
@@ -223,6 +229,17 @@ def _command(program: Program, values: Values, flags: tuple[str, ...]) -> Engine
         values=values,
         front_end=program.front_end,
     )
+
+
+def _capped(window: int | None, engine: Engine, values: Values) -> int | None:
+    cap = known_engine(engine).command.prompt_cap
+    if cap is None or any(values.get(name) for name in cap.lifted_by):
+        return window
+    tokens = _count(str(values[cap.option])) if cap.option in values else cap.tokens
+    if window and tokens:
+        return min(window, tokens)
+    # A cap that was raised may be above the model's own window, which the command does not show.
+    return window or (tokens if tokens and tokens <= cap.tokens else None)
 
 
 def _count(typed: str | None) -> int | None:

@@ -1,10 +1,11 @@
 """The few settings that a fix may change, and the flags or the keys of a file that give them to an engine."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Literal, get_args
 
-from roofline_mcp.catalog.engines import known_engine
+from roofline_mcp.catalog.engines import Option, known_engine
 from roofline_mcp.catalog.registry import AUTO, is_before
 from roofline_mcp.vocabulary import Front
 
@@ -18,6 +19,8 @@ Setting = Literal[
     "tokenizer_mode",
     "jinja",
     "reasoning_format",
+    "thinking_opens",
+    "thinking_closes",
 ]
 # The options behind those settings.
 CHANGEABLE = (*get_args(Setting), "auto_tool_choice", "inline_template", "skip_chat_parsing")
@@ -42,6 +45,9 @@ class ParserSettings:
     # llama.cpp: True renders and parses chats with the Jinja template, so it also undoes --skip-chat-parsing.
     jinja: bool | None = None
     reasoning_format: str | None = None
+    # The markers, for an engine whose one reasoning parser is told what to look for.
+    thinking_opens: str | None = None
+    thinking_closes: str | None = None
     # The settings to take out of a launch definition.
     unset: frozenset[Setting] = frozenset()
 
@@ -85,14 +91,24 @@ def flags_for(engine: Front, settings: ParserSettings) -> list[str]:
 
 def settings_in_words(engine: Front, settings: ParserSettings) -> str:
     """The flags and the keys of files, to follow "Start it with". Empty if there is nothing to set."""
-    flags, by_file = flags_for(engine, settings), dict[str, list[str]]()
+    flags, by_file, twins = flags_for(engine, settings), dict[str, list[str]](), list[Option]()
     for name, value in wanted_options(engine, settings).items():
         option = known_engine(engine).options[name]
-        if value and option.file:
+        if value and option.file and option.spellings:
+            twins.append(option)
+        elif value and option.file:
             shown = "true" if value is True else value
             by_file.setdefault(option.file, []).append(f"`{option.flag}` set to `{shown}`")
     in_files = [f"{' and '.join(keys)} in {file}" for file, keys in by_file.items()]
-    return ", and ".join([f"`{shlex.join(flags)}`", *in_files] if flags else in_files)
+    return ", and ".join([f"`{shlex.join(flags)}`{_as_keys(twins)}", *in_files] if flags else in_files)
+
+
+def _as_keys(options: Sequence[Option]) -> str:
+    """Where flags can also be set in a file, which is where most people keep them."""
+    if not options:
+        return ""
+    keys = " and ".join(f"`{'.'.join(option.key)}`" for option in options[:2])
+    return f" (in {options[0].file}: {keys}{', and so on' if options[2:] else ''})"
 
 
 def takes_option(engine: Front, version: str | None, name: str) -> bool:

@@ -44,7 +44,7 @@ async def identify(
 
     entries = [e for e in list_at(document, "data") if 0 < len(text_at(e, "id") or "") <= _LONGEST_MODEL_NAME]
     names = ServerFacts(served_models=tuple(served["id"] for served in entries))
-    model = model or next(filter(None, (names.listed_name(wish) for wish in wishes if wish)), None)
+    asked, model = model, model or next(filter(None, (names.listed_name(wish) for wish in wishes if wish)), None)
     entry = _chosen_entry(entries, model)
     # A LoRA adapter has the template and the context of its parent.
     base = next((served for served in entries if served["id"] == text_at(entry, "parent")), entry)
@@ -55,7 +55,7 @@ async def identify(
         context_tokens=count_at(base, "max_model_len") or count_at(base, "meta", "n_ctx"),
     )
     owner = text_at(entry, "owned_by")
-    described_as = partial(_described, Server(http, listed), entry or {}, model, head_start)
+    described_as = partial(_described, Server(http, listed), entry or {}, asked, model, head_start)
     if engine := _engine_that_listed(listing, owner):
         return await described_as(engine)
 
@@ -73,10 +73,16 @@ async def identify(
 
 
 async def _described(
-    listed: Server, entry: Json, model: str | None, head_start: HeadStart | None, engine: KnownEngine
+    listed: Server,
+    entry: Json,
+    asked: str | None,
+    wished: str | None,
+    head_start: HeadStart | None,
+    engine: KnownEngine,
 ) -> Server:
     front_end = engine.front_end.name if engine.front_end else None
     server = _adapter(engine)(listed.http, replace(listed.facts, engine=engine.name, front_end=front_end))
+    model = asked if engine.identity.keeps_loaded_model else wished
 
     async def describe() -> Server:
         itself, route = partial(server.described, entry, model), engine.identity.version_route

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import socket
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -14,10 +14,10 @@ from urllib.parse import urlsplit
 import psutil
 
 from roofline_mcp import urls
-from roofline_mcp.catalog.engines import known_engine
+from roofline_mcp.catalog.engines import known_engine, known_engines
 from roofline_mcp.engines.arguments import EngineCommand, read_command, scan
 from roofline_mcp.engines.ini import standing_values
-from roofline_mcp.engines.programs import find_program, program_name
+from roofline_mcp.engines.programs import find_program, is_common_script, program_name, with_script_in
 from roofline_mcp.engines.secrets import secrets_of
 from roofline_mcp.errors import BadInput
 from roofline_mcp.text import remember_secret
@@ -49,8 +49,8 @@ def find_engines() -> list[EngineProcess]:
     """Oldest first."""
     table = {pid: argv for pid in psutil.pids() if pid != os.getpid() and (argv := _argv(pid))}
     forwarders = [argv for argv in table.values() if program_name(argv[0]) == "docker-proxy"]
-    found = []
-    for pid in _serving({pid: argv for pid, argv in table.items() if _is_engine(argv)}):
+    found: list[EngineProcess | None] = [*_serving_apps(table)]
+    for pid in _serving({pid: argv for pid, argv in table.items() if _is_engine(_as_a_command(pid, argv))}):
         with contextlib.suppress(psutil.Error):
             found.append(_describe(psutil.Process(pid), table[pid], forwarders))
     return sorted(filter(None, found), key=lambda engine: (engine.started, engine.pid))
@@ -72,6 +72,25 @@ def _argv(pid: int) -> Argv:
         return psutil.Process(pid).cmdline()
     except psutil.Error:
         return []
+
+
+def _as_a_command(pid: int, argv: Argv) -> Argv:
+    """The words by which an engine can be known, where those of its process do not tell."""
+    with contextlib.suppress(psutil.Error):
+        if _is_python(argv) and any(map(is_common_script, argv)):
+            return with_script_in(psutil.Process(pid).cwd(), argv)
+    return argv
+
+
+def _serving_apps(table: Mapping[int, Argv]) -> Iterator[EngineProcess]:
+    """An app runs whether its server is on or not, and has other ports too, so only its default port counts."""
+    for engine in known_engines():
+        for pid, argv in table.items() if engine.command.app else ():
+            with contextlib.suppress(psutil.Error):
+                is_the_app = re.fullmatch(engine.command.app or "", program_name(argv[0]))
+                if is_the_app and engine.default_port in _listening_ports(process := psutil.Process(pid)):
+                    url = _url("127.0.0.1", engine.default_port)
+                    yield EngineProcess(pid, EngineCommand(engine.name), url, process.create_time(), argv=tuple(argv))
 
 
 def _is_engine(argv: Argv) -> bool:
@@ -107,9 +126,10 @@ def _describe(process: psutil.Process, argv: Argv, forwarders: list[Argv]) -> En
     with contextlib.suppress(psutil.AccessDenied):
         environ = process.environ() if is_ours else {}
         cwd = None if has_own_files(process.pid) else Path(process.cwd())
-    program = find_program(argv)
+    words = _as_a_command(process.pid, argv)
+    program = find_program(words)
     standing = standing_values(program.engine, environ) if program and is_ours and cwd else None
-    command = read_command(argv, environ, standing)
+    command = read_command(words, environ, standing)
     if command is None or _serves_no_api(command):
         return None
     for secret in secrets_of(command, argv, list(scan(program, argv)) if program else [], environ):
@@ -174,9 +194,7 @@ def has_own_files(pid: int) -> bool:
 
 def _unstated_port(process: psutil.Process, command: EngineCommand) -> int:
     """A --config file may set the port, and then only the process's listening socket shows it."""
-    ports = set[int]()
-    with contextlib.suppress(psutil.AccessDenied):
-        ports = {held.laddr.port for held in process.net_connections("tcp") if held.status == psutil.CONN_LISTEN}
+    ports = _listening_ports(process)
     return ports.pop() if len(ports) == 1 else default_port(command.engine)
 
 
@@ -188,6 +206,12 @@ def default_port(engine: Engine) -> int:
             if held.status == psutil.CONN_LISTEN and held.laddr and held.laddr.port == known.newer_default_port:
                 return held.laddr.port
     return known.default_port
+
+
+def _listening_ports(process: psutil.Process) -> set[int]:
+    with contextlib.suppress(psutil.AccessDenied):
+        return {held.laddr.port for held in process.net_connections("tcp") if held.status == psutil.CONN_LISTEN}
+    return set()
 
 
 def _url(host: str, port: int | str) -> str | None:

@@ -1,6 +1,7 @@
 """Finding the engine in a command: behind wrappers, an interpreter or `docker run`."""
 
 import functools
+import posixpath
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -158,6 +159,10 @@ def find_in_container(image: str, argv: Sequence[str], *, replaces_entrypoint: b
     if engine is None:
         return None
     syntax, first = known_engine(engine).command, argv[0] if argv else ""
+    if syntax.image_needs_program and first and program_name(first) not in syntax.image_programs:
+        # Arguments take the place of the image's own command, of which only the interpreter is left.
+        script = next((at for at, word in enumerate(argv) if program_name(word) in syntax.image_programs), None)
+        return None if script is None else Program(engine, script + 1, image)
     if first in ("serve", "--server") or program_name(first) in syntax.image_programs:
         return Program(engine, 1, image)
     is_program = program_name(first) == syntax.start[0] or _OTHER_PROGRAM.fullmatch(program_name(first))
@@ -198,10 +203,41 @@ def _program_among(argv: Sequence[str], syntaxes: Sequence[tuple[Engine, Syntax]
                 return Program(engine, position + 1)
             if following in syntax.serving_words and name.partition("@")[0] in syntax.serving_programs:
                 return Program(engine, position + 2)
+            if start := _after_subcommand(argv, position, syntax):
+                return Program(engine, start)
             is_its_program = syntax.program and re.fullmatch(syntax.program, name)
             if (is_its_program or word.endswith(tuple(syntax.program_paths))) and _is_run(argv, position, syntax):
                 return Program(engine, position + 1)
     return None
+
+
+def _after_subcommand(argv: Sequence[str], position: int, syntax: Syntax) -> int | None:
+    for program, *words in map(str.split, syntax.subcommands):
+        end = position + 1 + len(words)
+        if program_name(argv[position]) == program and list(argv[position + 1 : end]) == words:
+            following = "".join(argv[end : end + 1])
+            is_another = syntax.other_subcommands and re.fullmatch(syntax.other_subcommands, following)
+            return None if is_another or _is_a_label(argv, position) else end
+    return None
+
+
+def with_script_in(folder: str, argv: Sequence[str]) -> list[str]:
+    """The command with the whole path of its script, where only that tells an engine's `main.py` from any other."""
+    return [posixpath.normpath(posixpath.join(folder, word)) if is_common_script(word) else word for word in argv]
+
+
+def is_common_script(word: str) -> bool:
+    return word.endswith(".py") and program_name(word) in _script_names()
+
+
+@functools.cache
+def _script_names() -> set[str]:
+    return {program_name(path) for _, syntax in _syntaxes() for path in syntax.program_paths}
+
+
+def _is_a_label(argv: Sequence[str], position: int) -> bool:
+    """Whether the word is just the name of a container or a session."""
+    return position > 0 and argv[position - 1] in ("--name", "-n", "-s", "-S", "-t")
 
 
 def _is_module_file(path: str, syntax: Syntax) -> bool:
@@ -209,9 +245,11 @@ def _is_module_file(path: str, syntax: Syntax) -> bool:
 
 
 def _is_run(argv: Sequence[str], position: int, syntax: Syntax) -> bool:
-    """Whether the program at this position is started, and is not just the name of a container or a session."""
-    if position > 0 and argv[position - 1] in ("--name", "-n", "-s", "-S", "-t"):
+    """Whether the program at this position is started."""
+    if _is_a_label(argv, position):
         return False
+    if argv[position].endswith(".py"):
+        return True
     has_flags = "".join(argv[position + 1 : position + 2]).startswith("-")
     return has_flags or not (syntax.program_needs_flags or _unwrapped(argv[:position]))
 

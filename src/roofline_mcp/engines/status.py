@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from roofline_mcp.catalog.engines import known_engines
 from roofline_mcp.errors import Loading, NotAnApi, Unauthorized, Unreachable
 from roofline_mcp.text import duration, excerpt
 from roofline_mcp.wire.backoff import retry_after_s
@@ -61,6 +62,20 @@ def why_no_model_list(http: Http, exchange: Exchange) -> Unreachable:
     return NotAnApi(
         f"{address} gave no model list (HTTP {status}, body `{excerpt(exchange.text, 100)}`).",
         "Check the port and path; if the server is right but lists no models, give `model`.",
+    )
+
+
+def is_unserved_path(exchange: Exchange) -> bool:
+    """Some engines answer a path that they do not serve with HTTP 200 and an error."""
+    pages = tuple(filter(None, (engine.identity.unserved_page for engine in known_engines())))
+    return exchange.ok and exchange.text.startswith(pages)
+
+
+def no_model_loaded(http: Http, how_to_load: str) -> Unreachable:
+    """For a server that would load whichever of its models we asked for."""
+    return Unreachable(
+        f"{http.url} has no chat model loaded, and none was picked for it to load.",
+        f"{how_to_load}, or give `model` to ask for that one.",
     )
 
 

@@ -37,7 +37,7 @@ class SetFlags:
 
 @dataclass(frozen=True)
 class SetFlagsOfEach:
-    """With no engine known, the flags of each one whose parser names we follow."""
+    """With no sign of any engine, the flags of each one whose parser names we follow."""
 
     fixes: tuple[Fix, ...]
 
@@ -106,7 +106,9 @@ def _from_the_catalog(suspect: Suspect, fitter: Fitter) -> tuple[Fitted, bool]:
 
 
 def _for_each_engine(cause: str, diagnosis: Diagnosis) -> tuple[Fix, ...]:
-    if diagnosis.stack.engine or diagnosis.stack.other_engine or cause not in PARSER_CAUSES:
+    # A session was served by some engine, and one of ours would mostly have shown itself.
+    is_another = diagnosis.stack.has_unknown_engine or "in_session" in diagnosis.facts
+    if diagnosis.stack.engine or is_another or cause not in PARSER_CAUSES:
         return ()
     kind = PARSER_CAUSES[cause]
     fixes = (recommend(diagnosis.parsers.model, registry_for(engine)) for engine in python_engines())

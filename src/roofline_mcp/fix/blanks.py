@@ -36,9 +36,9 @@ def blanks_of(diagnosis: Diagnosis) -> dict[str, str]:
         "penalty_flags": _listed(flags_like(syntax.penalty_flags if syntax else None, stack)),
         "cache_off_flags": _listed(flags_like("|".join(map(re.escape, cache_traits(stack.engine).off_flags)), stack)),
         "call_format": calls and calls.title,
-        "tool_parsers": calls and _usual_names(calls),
+        "tool_parsers": calls and usual_names(calls),
         "thinking_style": thinking and thinking.title,
-        "reasoning_parsers": thinking and _usual_names(thinking),
+        "reasoning_parsers": thinking and usual_names(thinking),
     }
     return PLAIN_BLANKS | {name: words for name, words in known.items() if words and isinstance(words, str)}
 
@@ -68,7 +68,8 @@ def _listed(flags: list[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def _usual_names(markup: formats.Markup) -> str:
+def usual_names(markup: formats.Markup) -> str:
+    """What the engines that others are modelled on call its parser. Empty if they have none."""
     names = Counter(name for engine in python_engines() for name in markup.readers(engine).names[:1])
     # Two spellings of one name count as the first.
     spelt = {bare_name(name): name for name, _ in reversed(names.most_common(_MOST_PARSERS))}

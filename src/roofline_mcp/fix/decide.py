@@ -24,6 +24,7 @@ from roofline_mcp.fix.fix import Fix
 from roofline_mcp.fix.keep import added, for_any_release, kept_or_replaced
 from roofline_mcp.fix.recommend import recommend, without_chat
 from roofline_mcp.models.detection import Detection, known_by_output
+from roofline_mcp.models.suitable import needs_no_parser
 from roofline_mcp.recording.recording import Stack
 from roofline_mcp.text import excerpt, nearest
 from roofline_mcp.vocabulary import KINDS, Kind
@@ -161,6 +162,8 @@ def _with_what_the_parser_needs(fix: Fix, recommended: Fix, command: EngineComma
     """A template and a tokenizer mode go with our tool parser, and never displace the launch's own."""
     if recommended.parser("tool") and fix.parser("tool") not in (recommended.parser("tool"), *fix.candidates["tool"]):
         fix = replace(fix.without("tokenizer_mode"), replacement_template=None)
+    if not fix.parser("reasoning"):
+        fix = fix.without("thinking_opens").without("thinking_closes")
     if command is None:
         return fix
     if command.chat_template:
@@ -202,7 +205,8 @@ def _is_mended(cause: str, recommended: Fix, parsers: ParserEvidence) -> bool:
         return bool(recommended.in_words) and cause.endswith("_missing")
     wanted, in_use = recommended.parser(kind), parsers.in_use(kind)
     if wanted is None:
-        return bool(cause == "reasoning_parser_wrong" and in_use.is_set and recommended.parser("tool"))
+        is_needless = in_use.is_set and not needs_no_parser(parsers.model, recommended.engine, kind)
+        return bool(cause == "reasoning_parser_wrong" and is_needless and recommended.parser("tool"))
     return not (in_use.is_set and wanted == in_use.name)
 
 

@@ -12,6 +12,7 @@ from roofline_mcp.fix.auto import is_left_to_auto
 from roofline_mcp.fix.fix import Fix
 from roofline_mcp.fix.measured import measured_in
 from roofline_mcp.models.detection import Detection
+from roofline_mcp.models.suitable import wrong_auto_pick
 from roofline_mcp.text import excerpt
 from roofline_mcp.vocabulary import Kind
 
@@ -25,6 +26,8 @@ def kept_or_replaced(fix: Fix, kind: Kind, name: str, model: Detection, command:
         return _in_place_of_a_missing(fix, kind, name, model, command)
     if ours in (None, name) or (name == AUTO and command and is_left_to_auto(fix, kind, command)):
         return fix
+    if name == AUTO and (picked := wrong_auto_pick(model, fix.engine, kind)):
+        return fix.warning(f"For {model.model}, `auto` picks `{picked}`, which does not read what it writes.")
     if _fails_the_proof(fix, kind, name):
         return fix.warning(f"{shown} fails samples that `{ours}` reads.")
     if kind == "tool" and _was_measured_to_fail(fix, name) and not _reason_to_keep(fix, kind, name, model, command):

@@ -64,8 +64,9 @@ def _may_lack_reasoning_parser(diagnosis: Diagnosis) -> bool:
 
 
 def _takes_template(diagnosis: Diagnosis) -> bool:
-    engine = diagnosis.stack.engine
-    return engine is None or "chat_template" in known_engine(engine).options
+    """By a flag, or in a place that the engine's own step names."""
+    engine = known_engine(diagnosis.stack.engine) if diagnosis.stack.engine else None
+    return engine is None or "chat_template" in engine.options or "serve_template" in engine.steps
 
 
 def _may_speculate(diagnosis: Diagnosis) -> bool:

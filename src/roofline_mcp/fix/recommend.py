@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from roofline_mcp.catalog import families, formats
-from roofline_mcp.catalog.engines import known_engine, known_engines, title_of
+from roofline_mcp.catalog.engines import KnownEngine, known_engine, known_engines, title_of
 from roofline_mcp.catalog.formats import CallFormat
 from roofline_mcp.catalog.registry import AUTO, Registry, is_before
 from roofline_mcp.catalog.steps import AGENT_CONTEXT
@@ -14,8 +14,10 @@ from roofline_mcp.fix.auto import startable
 from roofline_mcp.fix.fix import Fix
 from roofline_mcp.models.detection import Detection
 from roofline_mcp.models.remarks import WHERE_TO_GET_A_TEMPLATE
-from roofline_mcp.models.suitable import Shortlist, Suitable, suitable_parsers
+from roofline_mcp.models.suitable import Shortlist, Suitable, needs_no_parser, suitable_parsers
 from roofline_mcp.vocabulary import Basis, Engine, Front
+
+_MOST_OTHER_ENGINES = 3
 
 
 def recommend(detection: Detection, registry: Registry) -> Fix:
@@ -42,7 +44,11 @@ def _with_named_parsers(detection: Detection, registry: Registry) -> Fix:
         tokenizer_mode=advice.tokenizer_mode if tool.best and tool.best == advice.tool else None,
         chat_template_name=detection.template.listed_as if detection.template and takes_first_template else None,
     )
+    if reasoning.best and detection.reasoning:
+        settings |= _markers(detection.reasoning, engine)
     warnings = detection.warnings
+    if caveat := engine.parsers.advice.get("caveat"):
+        warnings += (caveat,)
     if advice.template and not suitable.replacement_template:
         warnings += (f"{title_of(engine.name)}'s docs serve this family with {advice.template} from its repository.",)
     fix = Fix(
@@ -57,6 +63,15 @@ def _with_named_parsers(detection: Detection, registry: Registry) -> Fix:
         warnings=warnings,
     )
     return startable(replace(fix, needs=(*fix.upgrades, *other_needs(fix, suitable.call_format, detection))), None)
+
+
+def _markers(style_id: str, engine: KnownEngine) -> ParserSettings:
+    """For an engine that is told the markers, unless they are those that it looks for by itself."""
+    style = formats.reasoning_style(style_id)
+    is_usual = any(each.setting == "thinking_opens" and style.opens in each.values for each in engine.parsers.defaults)
+    if is_usual or "thinking_opens" not in engine.options:
+        return ParserSettings()
+    return ParserSettings(thinking_opens=style.opens.strip(), thinking_closes=style.closes.strip())
 
 
 def _confidence(detection: Detection, engine: Front, tool: Shortlist, reasoning: Shortlist) -> Basis:
@@ -95,7 +110,10 @@ def _with_built_in_parser(detection: Detection, registry: Registry) -> Fix:
     is_packaged = detection.source == "name" and re.fullmatch(r"[\w.-]+:[\w.-]+", detection.model)
     since = known_engine(registry.engine).parsers.own_template_since
     uses_its_template = is_served or (since and is_before(registry.asked, since) is False)
-    if not (is_packaged or (uses_its_template and detection.shows_tools)):
+    if "copy_template" not in advice:
+        # It uses the template in the model's files.
+        needs += [advice["template"]] if False in (detection.shows_tools, detection.keeps_calls) else []
+    elif not (is_packaged or (uses_its_template and detection.shows_tools)):
         needs.append(advice["template"].format(step=_packaging_step(detection, registry.engine)))
     trained = None if is_served else detection.context_tokens
     context = min(trained or AGENT_CONTEXT, AGENT_CONTEXT)
@@ -120,7 +138,9 @@ def reasons(detection: Detection, suitable: Suitable, registry: Registry) -> Ite
         family = families.family(detection.family)
         is_cited = detection.confidence == "documented" and registry.engine in family.documented_for
         yield f"The family is {family.title} (source: {family.source})." if is_cited else f"It fits {family.title}."
-    if call_format:
+    if call_format and not tool.best and needs_no_parser(detection, registry.engine, "tool"):
+        yield f"Calls are written as {formats.call_format(call_format).title}, which {registry.title} reads by itself."
+    elif call_format:
         reader = f"`{tool.best}`" if tool.best else "no parser"
         title = formats.call_format(call_format).title
         reading = f"{registry.title} reads by itself" if tool.best == AUTO else f"{reader} reads in {registry.title}"
@@ -139,7 +159,7 @@ def reasons(detection: Detection, suitable: Suitable, registry: Registry) -> Ite
             yield f"It moves thinking ({title}) out of `content` with no flag."
         elif reasoning.best:
             yield f"`{reasoning.best}` moves thinking ({title}) out of `content`; leave it off only to keep raw text."
-        else:
+        elif not needs_no_parser(detection, registry.engine, "reasoning"):
             yield f"No parser there reads its thinking ({title}), which will stay in `content`."
     elif not detection.reasoning and detection.confidence != "unknown":
         yield "It does not think, and a reasoning parser could swallow its answers."
@@ -154,7 +174,7 @@ def other_needs(fix: Fix, call_format: str | None, detection: Detection) -> Iter
         )
     elif detection.shows_tools is False and not fix.settings.tokenizer_mode:
         yield f"Tool calls need a template that shows tools, or another model. {WHERE_TO_GET_A_TEMPLATE}"
-    if call_format is None:
+    if call_format is None or needs_no_parser(detection, fix.engine, "tool"):
         return
     markup = formats.call_format(call_format)
     if not fix.parser("tool"):
@@ -173,6 +193,7 @@ def _elsewhere(markup: CallFormat, fix: Fix) -> str:
 def _other_engines(markup: CallFormat, engine: Engine) -> str:
     others = [known for known in known_engines() if known.name != engine]
     named = [f"{known.title} (`{names[0]}`)" for known in others if (names := markup.readers(known.name).names)]
+    named = named[:_MOST_OTHER_ENGINES]
     built = [
         f"{known.title}, which builds a parser from the template"
         for known in others

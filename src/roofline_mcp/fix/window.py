@@ -8,8 +8,8 @@ from roofline_mcp.diagnosis.diagnose import Diagnosis
 
 # How the engines' refusals name the window, and then any count of tokens.
 _WINDOW = re.compile(
-    r"(?:context (?:length|size|window)(?: is only| is| of)?|(?:model|allowed) length(?: of)?|max_model_len"
-    r"|max_total_tokens|\bn_ctx|\blimit)[\"'\\ :=(]{1,5}(\d{3,8})\b"
+    r"(?:context (?:length|size|window)(?: (?:is|of) only| is| of)?|(?:model|allowed) length(?: of)?|max_model_len"
+    r"|max_(?:total|num)_tokens|\bn_ctx|\blimit)[\"'\\ :=(]{1,5}(\d{3,8})\b"
 )
 _TOKENS = re.compile(r"\b(\d{3,7}) (?:\w{1,10} )?tokens|(?:prompt|n_prompt_tokens)[\"'\\ :=]{1,5}(\d{3,7})\b")
 _OUTPUT_BUDGET = re.compile(r"\b(\d{3,7}) (?:output tokens|(?:in|for) the completion)|is too large: (\d{3,7})\b")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from roofline_mcp.catalog.engines import Option, known_engine
-from roofline_mcp.engines.arguments import Occurrence
+from roofline_mcp.engines.arguments import Occurrence, in_force
 from roofline_mcp.engines.flags import CHANGEABLE, Wanted
 from roofline_mcp.engines.programs import Program
 from roofline_mcp.launch import placement
@@ -57,11 +57,15 @@ class Candidates:
 
     @property
     def _own(self) -> list[Occurrence]:
-        return [found for found in self.started.occurrences if found.option == self.option]
+        return [found for found in self._in_force if found.option == self.option]
 
     @property
     def _related(self) -> list[Occurrence]:
-        return [found for found in self.started.occurrences if found.option and found.option.name in CHANGEABLE]
+        return [found for found in self._in_force if found.option and found.option.name in CHANGEABLE]
+
+    @property
+    def _in_force(self) -> list[Occurrence]:
+        return in_force(self.program.engine, self.started.occurrences)
 
     def _on_the_command_line(self, found: Occurrence) -> Iterator[Patch]:
         first, last = self._words[found.start], self._words[found.end - 1]
@@ -81,22 +85,27 @@ class Candidates:
             yield from placement.replaced(last, self.wanted)
 
     def _in_the_config(self, config: EngineConfig, key: str) -> Iterator[Patch]:
-        name, value = config.root.entries[key]
+        mapping = config.mapping_of(self.option)
+        name, value = mapping.entries[key]
         if not self.wanted:
             yield from map(placement.without_line, name.written.spots())
             return
         text = "true" if self.wanted is True else self.wanted
         yield from placement.rewritten(value.value, text)
-        yield from config.root.with_entry(key, text if self.wanted is True else scalar(text))
+        yield from mapping.with_entry(key, self._as_yaml)
+
+    @property
+    def _as_yaml(self) -> str:
+        return scalar(self.wanted) if isinstance(self.wanted, str) and self.wanted != "true" else "true"
 
     def _new_key(self, config: EngineConfig) -> Iterator[Patch]:
         related = [key for name, key in config.keys.items() if name in CHANGEABLE]
         keys = "".join(config.root.entries)
-        key = self.option.flag.removeprefix("--")
+        key = self.option.key[-1] if self.option.key else self.option.flag.removeprefix("--")
         if known_engine(self.program.front).command.takes_underscores and "_" in keys and "-" not in keys:
             key = key.replace("-", "_")
-        value = scalar(self.wanted) if isinstance(self.wanted, str) else "true"
-        return config.root.with_entry(key, value, related or list(config.root.entries))
+        mapping = config.mapping_of(self.option)
+        return mapping.with_entry(key, self._as_yaml, related or list(mapping.entries))
 
     def _in_the_variable(self, value: Traced) -> Iterator[Patch]:
         if isinstance(self.wanted, str):

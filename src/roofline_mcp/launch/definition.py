@@ -1,13 +1,15 @@
 """Reading a launch definition: which engine it starts, and how. Nothing is sourced or run."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from roofline_mcp.catalog.engines import title_of
+from roofline_mcp.catalog.families import family_for_name
 from roofline_mcp.config import Backend
 from roofline_mcp.engines.arguments import EngineCommand, read_command
+from roofline_mcp.engines.programs import engine_of_model_file
 from roofline_mcp.errors import BadInput, Refused, RooflineError
 from roofline_mcp.launch.foreign import refuse_other_languages
 from roofline_mcp.launch.invocation import Document, Invocation, Workload
@@ -26,6 +28,19 @@ from roofline_mcp.vocabulary import BEST_KNOWN_ENGINES, Engine
 
 Drafts = Mapping[Path | None, bytes]
 _LONGEST_HINT = 20_000
+
+
+class OtherEngine(BadInput):
+    """The definition starts an engine that is none of ours, whose flags we neither read nor write."""
+
+    def __init__(self, title: str, argv: Sequence[str]) -> None:
+        super().__init__(
+            f"The command starts {title}, whose flags we do not know.",
+            "Give the model to detect_family for its call format, and set that parser as the engine's help says.",
+        )
+        # Parsers are named after families too, but not by a path.
+        paths = (word.rpartition("=")[2] for word in argv[1:] if "/" in word or engine_of_model_file(word))
+        self.model = next(filter(family_for_name, paths), None)
 
 
 @dataclass(frozen=True)
@@ -194,6 +209,9 @@ def find_commands(path: Path | None, service: str | None, sources: Sources) -> R
 def _no_engine(path: Path | None, reading: Reading) -> RooflineError:
     sources, known = reading.sources, FORMATS[reading.kind]
     source = sources.open(path)
+    for each in reading.commands:
+        if title := each.other_engine:
+            return OtherEngine(title, each.argv)
     programs = [each.invocation.words[0].value for each in reading.commands if each.invocation.words]
     placeholder = next((placeholder_in(word) for word in programs if word.unknowns and not word.known), None)
     # With no entrypoint, a container's first word is an argument, and not what it runs.

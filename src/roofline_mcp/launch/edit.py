@@ -63,7 +63,8 @@ def edit_launch(launch: Launch, settings: ParserSettings) -> LaunchEdit:
     """
     engine = launch.command.front
     wanted = wanted_options(engine, settings)
-    flags = shlex.join(flags_for(engine, settings))
+    has_keys = known_engine(engine).command.config.sections
+    flags = settings_in_words(engine, settings) if has_keys else shlex.join(flags_for(engine, settings))
     advice = f"Add by hand: {flags}" if flags else "Take the flags out by hand."
     after, warnings = launch, list[str]()
     _refuse_keys_of_files(launch, settings)
@@ -84,7 +85,7 @@ def _refuse_keys_of_files(launch: Launch, settings: ParserSettings) -> None:
     engine = launch.command.front
     for name, value in wanted_options(engine, settings).items():
         option = known_engine(engine).options[name]
-        if option.file and not _holds(launch, name, value):
+        if option.file and not option.spellings and not _holds(launch, name, value):
             words = settings_in_words(engine, settings)
             raise CannotEdit(
                 f"`{option.flag}` is no flag, but a key of {option.file}.",

@@ -3,9 +3,17 @@
 import functools
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
+from roofline_mcp.catalog import programs
 from roofline_mcp.catalog.engines import known_engines
-from roofline_mcp.engines.programs import engine_of_flags, engine_of_model_file, program_name
+from roofline_mcp.engines.programs import (
+    engine_of_flags,
+    engine_of_model_file,
+    find_container_run,
+    only_mentions,
+    program_name,
+)
 from roofline_mcp.launch.traced import Traced
 from roofline_mcp.text import bare_name
 from roofline_mcp.vocabulary import Engine
@@ -52,6 +60,18 @@ def is_named_after_an_engine(image: str) -> bool:
     """True of `vllm/vllm-openai`, and not of a client's image such as `rag-with-vllm`."""
     name = bare_name(image.partition("@")[0].rpartition("/")[2])
     return any(name.startswith(spelling) for spelling, _ in _spellings())
+
+
+def other_engine_in(argv: Sequence[str], image: str | None) -> str | None:
+    """The title of an engine that is none of ours, if that is what the command or its image starts."""
+    if argv and only_mentions(argv):
+        return None
+    run = find_container_run(argv)
+    image, argv = (argv[run.image_at], argv[run.image_at + 1 :]) if run else (image, argv)
+    # A folder's name is no sign of what runs, and neither is a flag's value.
+    names = map(program_name, takewhile(lambda word: not word.startswith("--"), argv))
+    other, _ = programs.first_mentioned("engines", " ".join([*names, image or ""]).lower())
+    return other.title if other else None
 
 
 def has_only_a_common_flag(argv: Sequence[str]) -> bool:

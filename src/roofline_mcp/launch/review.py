@@ -29,7 +29,10 @@ def review(launch: Launch) -> list[str]:
         for word in started.argv
         if word.lstrip().startswith("--") and " " in word.partition("=")[0]
     ]
-    if started.config and not known_engine(engine).command.takes_underscores:
+    syntax = known_engine(engine).command
+    if syntax.config.replaces_flags and launch.command.config_file and len(launch.command.flags) > 1:
+        warnings.append(f"With {options['config_file'].flag}, {title} ignores every other flag.")
+    if started.config and not (syntax.takes_underscores or syntax.config.sections):
         keys = [key for key in started.config.root.entries if "_" in key]
         warnings += [f"{title} refuses the key `{excerpt(key, 60)}`: write it with dashes." for key in keys]
     if launch.command.values.get("leaves_chat_to_router"):
@@ -76,7 +79,8 @@ def _misspelt(found: Occurrence, engine: Front) -> str | None:
         return f"{title} has dropped {flag}, and its current releases do not start with it. Take it out."
     if found.joined and find_option(engine, found.flag):
         return f"{title} does not read `{flag}=VALUE`. Put a space in place of the `=`."
-    if own := find_option(engine, "--" + found.flag.lstrip("-").replace("_", "-")):
+    dashed = found.flag.lstrip("-").replace("_", "-")
+    if own := find_option(engine, f"--{dashed}") or find_option(engine, f"--{dashed.replace('-', '_')}"):
         return f"{title} refuses {flag}: write {own.flag}." if found.flag.startswith("--") else None
     return None if syntax.has_unlisted_flags or not spelling.startswith("--") else _carried_over(found, engine)
 
@@ -85,7 +89,8 @@ def _carried_over(found: Occurrence, engine: Front) -> str | None:
     spelling = found.flag.replace("_", "-")
     for other in known_engines():
         for option in other.options.values():
-            if option.is_carried_over and spelling in option.spellings:
+            # A flag that is made from a file's key, such as `--reasoning`, is too plain to be one engine's alone.
+            if option.is_carried_over and not option.key and spelling in option.spellings:
                 own = known_engine(engine).options.get(option.name)
                 advice = f"Write {own.flag}." if own and own.spellings else "Take it out."
                 return (

@@ -10,13 +10,14 @@ from roofline_mcp.engines.arguments import EngineCommand, Occurrence, describe, 
 from roofline_mcp.engines.programs import Program
 from roofline_mcp.engines.secrets import secrets_of
 from roofline_mcp.errors import BadInput, RooflineError
-from roofline_mcp.launch.formats.engine_config import EngineConfig, read_config
+from roofline_mcp.launch.formats.engine_config import EngineConfig, read_config, usual_config
 from roofline_mcp.launch.invocation import Invocation
 from roofline_mcp.launch.likeness import (
     has_only_a_common_flag,
     has_parser_flag,
     is_named_after_an_engine,
     may_serve,
+    other_engine_in,
     serves_nothing,
 )
 from roofline_mcp.launch.sources import Sources
@@ -48,6 +49,10 @@ class Started:
     @property
     def argv(self) -> list[str]:
         return texts(self.invocation.words)
+
+    @property
+    def other_engine(self) -> str | None:
+        return None if self.command else other_engine_in(self.argv, self.invocation.image)
 
     @cached_property
     def occurrences(self) -> list[Occurrence]:
@@ -143,7 +148,7 @@ def recognise(outer: Invocation, invocation: Invocation, sources: Sources) -> St
     if (made := unwrapped(invocation, sources)) and made.program:
         return _described(Started(outer, made), made.program, sources)
     if invocation.image is None:
-        program = programs.find_program(argv)
+        program = programs.find_program(programs.with_script_in(invocation.view.cwd, argv))
     else:
         program = programs.find_in_container(invocation.image, argv, replaces_entrypoint=invocation.has_entrypoint)
     if program:
@@ -157,10 +162,12 @@ def guess(started: Started, sources: Sources) -> Started:
     """Flags that only one engine has give it away behind a wrapper or an image of one's own."""
     argv = started.argv
     start = next((at for at, word in enumerate(argv) if is_flag(word) and word != "-u"), None)
-    if started.command or start is None:
+    if started.command or start is None or started.other_engine:
         return started
     engine = programs.engine_of_flags(argv) or (sources.assumed_engine if has_parser_flag(argv) else None)
     if engine is None or programs.only_mentions(argv) or serves_nothing(argv, start):
+        return started
+    if start == 0 and started.invocation.image and known_engine(engine).command.image_needs_program:
         return started
     if (start > 0 or started.invocation.image) and has_only_a_common_flag(argv):
         return started
@@ -183,12 +190,13 @@ def _described(started: Started, program: Program, sources: Sources) -> Started:
         if (given := environ.get(invocation.option_variables.get(option.name, "")))
     }
     command, config = describe(program, started.argv, environ, standing=of_wrapper), None
-    if command.config_file:
+    if config_file := command.config_file or usual_config(program.engine, invocation.view, sources):
         try:
-            config = read_config(program.engine, first_document(sources.read(invocation.view, command.config_file)))
+            config = read_config(program.engine, first_document(sources.read(invocation.view, config_file)))
             command = describe(program, started.argv, environ, config.values, of_wrapper)
         except RooflineError as error:
-            sources.warn(f"The --config file was not read, so what it sets is unknown. {error}")
+            name = "The --config file" if command.config_file else config_file
+            sources.warn(f"{name} was not read, so what it sets is unknown. {error}")
     if invocation.model and not (command.model or started.unknown_model or "model" in command.values):
         command = replace(command, model=invocation.model)
     return replace(started, command=command, config=config)

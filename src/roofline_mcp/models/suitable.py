@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from roofline_mcp.catalog import families, formats
-from roofline_mcp.catalog.engines import Readers, title_of
+from roofline_mcp.catalog.engines import Readers, known_engine, title_of
 from roofline_mcp.catalog.families import Advice
 from roofline_mcp.catalog.formats import Markup
 from roofline_mcp.catalog.registry import AUTO, Registry, known_releases, releases_with, replacement_for
@@ -34,7 +34,7 @@ def shortlist(markup: Markup, registry: Registry, wanted: str | None) -> Shortli
     readers = registry.readers(kind, markup.id)
     preferred = readers.names
     if not preferred:
-        return Shortlist(as_wanted=False)
+        return Shortlist(as_wanted=markup.readers(engine).is_automatic)
     wanted = wanted or preferred[0]
     spelled = wanted if wanted in valid else replacement_for(engine, kind, wanted, registry.version)
     aliases = readers.aliases if preferred[0] in valid else ()
@@ -73,7 +73,7 @@ def suitable_parsers(detection: Detection, registry: Registry) -> Suitable:
         # The engine's docs advise a template for a parser that this front end lacks.
         advice = replace(advice, template=None, tokenizer_mode=None)
         call_format, replacement = _format_in_effect(detection, advice, registry.engine)
-    tool = _tool_parsers(call_format, advice, registry)
+    tool = _tool_parsers(call_format, detection, advice, registry)
     reasoning = _reasoning_parsers(detection, advice, registry)
     described = registry.parsers.described_by_tokenizer or ""
     if detection.response_template and detection.shows_tools and not tool.best and described in registry.tool_parsers:
@@ -81,6 +81,21 @@ def suitable_parsers(detection: Detection, registry: Registry) -> Suitable:
         tool = Shortlist((described,), as_wanted=False)
         reasoning = tool if detection.reasoning else Shortlist()
     return Suitable(tool, reasoning, advice, call_format, replacement)
+
+
+def needs_no_parser(detection: Detection, engine: Engine, kind: Kind) -> bool:
+    """Whether the engine reads this model's calls, or its thinking, with no parser named."""
+    return _readers(detection, engine, kind).is_automatic
+
+
+def wrong_auto_pick(detection: Detection, engine: Engine, kind: Kind) -> str | None:
+    """The parser that `auto` is known to pick for this model, where that does not read it."""
+    return _readers(detection, engine, kind).auto_picks.get(detection.family or "")
+
+
+def _readers(detection: Detection, engine: Engine, kind: Kind) -> Readers:
+    markup = detection.call_format if kind == "tool" else detection.reasoning
+    return known_engine(engine).parsers.by_markup(kind).get(markup or "", Readers())
 
 
 def _advice(detection: Detection, engine: Engine) -> Advice:
@@ -102,11 +117,12 @@ def _format_in_effect(detection: Detection, advice: Advice, engine: Engine) -> t
     return (None if detection.shows_tools is False else own), None
 
 
-def _tool_parsers(call_format: str | None, advice: Advice, registry: Registry) -> Shortlist:
+def _tool_parsers(call_format: str | None, detection: Detection, advice: Advice, registry: Registry) -> Shortlist:
     if call_format is None:
         return Shortlist()
     markup = formats.call_format(call_format)
-    return shortlist(markup, registry, _among(advice.tool, registry.readers("tool", call_format)))
+    readers = registry.readers("tool", call_format)
+    return shortlist(markup, registry, _among(advice.tool, readers) or readers.by_family.get(detection.family or ""))
 
 
 def _reasoning_parsers(detection: Detection, advice: Advice, registry: Registry) -> Shortlist:
@@ -115,8 +131,8 @@ def _reasoning_parsers(detection: Detection, advice: Advice, registry: Registry)
         return Shortlist()
     style = formats.reasoning_style(detection.reasoning)
     readers, of_engine = registry.readers("reasoning", style.id), style.readers(registry.engine)
-    if detection.opens_thinking and readers.if_prompt_opens:
-        return shortlist(style, registry, readers.if_prompt_opens)
+    if for_its_prompt := _for_its_prompt(readers, detection):
+        return shortlist(style, registry, for_its_prompt)
     variable = next(iter(detection.thinking_switch or ()), "")
     # What the engine would be given breaks a tie between a front end's parsers for one style.
     usual = advice.reasoning if advice.reasoning in of_engine.all else of_engine.by_switch.get(variable)
@@ -128,3 +144,14 @@ def _among(name: str | None, readers: Readers) -> str | None:
     """The reader of that name, or of that name with other punctuation."""
     alike = (each for each in readers.names if name and bare_name(each) == bare_name(name))
     return name if name in readers.all else next(alike, None)
+
+
+def _for_its_prompt(readers: Readers, detection: Detection) -> str | None:
+    """Readers of the same markers differ in whether they take a reply to begin as thinking."""
+    if readers.if_off_by_default and detection.thinking_on_switch and detection.thinks_by_default is False:
+        return readers.if_off_by_default
+    # A family's parser may take the prompt to open the thinking, which this template was seen not to do.
+    is_ruled_out = readers.if_prompt_opens and detection.opens_thinking is False
+    if not is_ruled_out and (of_its_family := readers.by_family.get(detection.family or "")):
+        return of_its_family
+    return readers.if_prompt_opens if detection.opens_thinking else None

@@ -12,10 +12,12 @@ from roofline_mcp.backend.target import Target
 from roofline_mcp.catalog.engines import python_engines
 from roofline_mcp.catalog.registry import read_version
 from roofline_mcp.engines.server import Server
+from roofline_mcp.errors import BadInput
 from roofline_mcp.fix.fix import Fix
 from roofline_mcp.fix.measured import Measured, measured_for, release_warnings, stored_proof
 from roofline_mcp.fix.proving import recommend_for_release
 from roofline_mcp.fix.template.in_use import template_warnings
+from roofline_mcp.fix.unknown_engine import in_plain_words
 from roofline_mcp.models.detect import is_address
 from roofline_mcp.models.detection import Detection
 from roofline_mcp.operations.base import ToolArguments, ToolResult
@@ -86,7 +88,7 @@ async def run(arguments: Arguments, caller: Caller) -> Result:
     """Recommend for the engine and release that are named, else for the backend's, else for this machine's.
 
     Raises:
-        RooflineError: the model or the backend cannot be found, or is not allowed.
+        RooflineError: the model or the backend cannot be found, or is not allowed; or the server is no engine of ours.
     """
     async with running_or_planned(caller, arguments.model, arguments.backend) as (stack, target, live):
         stack = stack if is_address(arguments.model) else replace(stack, detection=None)
@@ -104,6 +106,12 @@ async def _answer(
     if arguments.engine and stack.engine not in (None, arguments.engine):
         stack, target, server = Stack(), None, None
     stack = stack.corrected_by(Stack(engine=arguments.engine, engine_version=arguments.engine_version))
+    if stack.has_unknown_engine:
+        # The result has no way to say that the engine is none of ours.
+        raise BadInput(
+            f"The server at {stack.url} is no engine that we know, so there are no flags to give.",
+            f"{in_plain_words(detection)} If one that we know stands behind it, give `engine`.",
+        )
     fix = await recommend_for_release(caller, detection, stack, target, server, prove=arguments.prove)
     measured = measured_for(fix)
     # A fault that is known in advance is shown whether a proof was asked for or not.

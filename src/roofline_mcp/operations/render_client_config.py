@@ -79,7 +79,7 @@ async def _look(
     """What the server says, and warnings. Given the model's name, settings can be made while it is down."""
     try:
         async with connected(caller, target, model) as connection:
-            http, facts = connection.server.http, connection.server.facts
+            http, facts = connection.server.http, connection.stack.facts or connection.server.facts
             served = await served_model(caller, connection)
             warnings = await template_warnings(served, connection.stack, client.name, caller.door)
             return facts, connection.stack.detection, await route_state(http, client.api, facts.model or ""), warnings
@@ -106,7 +106,7 @@ def _usable_name(model: str | None) -> str:
     if printable(model) != model or len(model.encode()) > _LONGEST_NAME_BYTES:
         raise BadInput(
             f"The model's name `{excerpt(model, 60)}` has a control character or is over {_LONGEST_NAME_BYTES} bytes.",
-            "Serve it under a plain name, with --served-model-name or --alias.",
+            "Have the engine serve it under a plain name.",
         )
     return model
 

@@ -8,6 +8,7 @@ import anyio.to_thread
 from pydantic import BaseModel, Field
 
 from roofline_mcp.backend.caller import Caller
+from roofline_mcp.backend.connection import detect_model
 from roofline_mcp.backend.target import Target, launch_of, resolve_target
 from roofline_mcp.catalog.engines import known_engine, title_of
 from roofline_mcp.doors import Door
@@ -18,9 +19,11 @@ from roofline_mcp.errors import BadInput
 from roofline_mcp.fix.fix import Fix
 from roofline_mcp.fix.for_launch import fix_for_launch
 from roofline_mcp.fix.measured import measured_for
-from roofline_mcp.launch.definition import Launch, read_launch, read_pasted
+from roofline_mcp.fix.unknown_engine import in_plain_words
+from roofline_mcp.launch.definition import Launch, OtherEngine, read_launch, read_pasted
 from roofline_mcp.launch.edit import SetOutside
 from roofline_mcp.launch.review import unknown_names
+from roofline_mcp.models.detect import detect_name
 from roofline_mcp.operations.base import ToolArguments, ToolResult
 from roofline_mcp.recording.recording import Stack
 from roofline_mcp.restart.proposal import CLEAR_OBSTACLE, FETCH_TEMPLATE, Proposal, propose
@@ -70,7 +73,11 @@ async def run(arguments: Arguments, caller: Caller) -> Result:
     Raises:
         RooflineError: the definition or the model cannot be read or is not allowed, or the engine lacks an override.
     """
-    target, launch = await anyio.to_thread.run_sync(_find_launch, arguments, caller)
+    try:
+        target, launch = await anyio.to_thread.run_sync(_find_launch, arguments, caller)
+    except OtherEngine as other:
+        model = await detect_model(caller, arguments.model) if arguments.model else detect_name(other.model or "")
+        raise BadInput(other.problem, in_plain_words(model)) from None
     asked = Stack(engine=arguments.engine, engine_version=arguments.engine_version, model=arguments.model)
     typed = zip(KINDS, (arguments.tool_parser, arguments.reasoning_parser), strict=True)
     parsers = {kind: name.strip() for kind, name in typed if name and name.strip()}
@@ -174,7 +181,8 @@ def _unchanged(fix: Fix, release: str, flags: str) -> str:
     tool_parser = fix.parser("tool")
     if fix.withheld or (tool_parser and tool_parser not in fix.candidates["tool"]):
         return f"Nothing shows that the launch needs a change, so {release} keeps {flags}. See `warnings`."
-    if fix.registry.tool_parsers and not fix.candidates["tool"]:
+    readers = known_engine(fix.engine).parsers.tool.get(fix.call_format or "")
+    if fix.registry.tool_parsers and not fix.candidates["tool"] and not (readers and readers.is_automatic):
         return f"{release} has no tool parser for this model, so nothing changes. See `warnings`."
     if not fix.in_words:
         return f"The defaults of {release} are all that is needed, so nothing changes."

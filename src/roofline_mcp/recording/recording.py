@@ -23,7 +23,7 @@ class Stack:
     url: str | None = None
     uses_key: bool = False
     engine: Engine | None = None
-    # The title of an engine that was named and is none of ours. Its user gets nobody's flags.
+    # The title of an engine that was named and is none of ours.
     other_engine: str | None = None
     engine_version: str | None = None
     model: str | None = None
@@ -51,6 +51,11 @@ class Stack:
     @property
     def context_tokens(self) -> int | None:
         return self.facts.context_tokens if self.facts else None
+
+    @property
+    def has_unknown_engine(self) -> bool:
+        """Whether there is an engine, named or met, that is none of ours. Its user gets nobody's flags."""
+        return self.engine is None and bool(self.other_engine or self.url or (self.facts and self.facts.served_models))
 
     def corrected_by(self, better: "Stack") -> Self:
         """This stack, with every part that `better` knows in place of its own."""

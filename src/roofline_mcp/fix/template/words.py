@@ -79,9 +79,8 @@ def step_without_flags(engine: Engine | None, repair: Repair) -> str:
     if engine:
         how = known_engine(engine).parsers.advice.get("repaired", "Serve `repaired_template` with another engine.")
         return f"{title_of(engine)} takes no template file as a flag. {how}"
-    flags = {known.options["chat_template"].flag for known in known_engines() if "chat_template" in known.options}
     return (
-        f"Start the engine with `repaired_template` as its {' or '.join(sorted(flags))}. "
+        "Give the engine `repaired_template` as the model's chat template. "
         + (f"{setting} " if repair.settings != ParserSettings() else "")
         + "To see only what your setup meets, add {option:engine} and {option:client}."
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from roofline_mcp.catalog import programs
 from roofline_mcp.catalog.clients import known_clients
-from roofline_mcp.catalog.engines import engines_by_rank, known_engines, known_front_ends, python_engines
+from roofline_mcp.catalog.engines import engines_by_rank, known_engine, known_engines, known_front_ends, python_engines
 from roofline_mcp.catalog.families import family_for_name
 from roofline_mcp.catalog.location import read_resource
 from roofline_mcp.catalog.programs import ANY_AGENT
@@ -30,7 +30,7 @@ _ARGUMENTS = rf"(?=(?:[^\s`]{{1,200}} {{1,8}})?[-\\])(?:\\\n|(?![,;.]? {WIDE}|[,
 _VERSION = re.compile(r"[ /@:=-]v?(\d{1,4}(?:\.\d{1,4}){1,3})")
 _NAME = re.compile(r"(?<![\w/.:-])[A-Za-z/][\w./:-]{2,120}")
 _NAMED_MODEL = re.compile(r"""\bmodel(?:_path|_tag)?["']?[:=] ?["']([^"'\s]{3,200})["']""")
-_FLAG_NAMES: dict[Kind, str] = {"tool": "(?:tool[-_ ]call|enforce)", "reasoning": "reasoning"}
+_FLAG_NAMES: dict[Kind, str] = {"tool": "(?:tool[-_ ]call|enforce|--tool)", "reasoning": "reasoning"}
 _WORKS_ELSEWHERE = re.compile(
     r"\b(?:it|this|same \w{1,12}) (?:works|worked|is fine)(?: fine| well)? (?:with|on|in|under) [a-z.-]{2,20}+"
     r"(?! (?:direct|itself|alone|v?\d|b\d))"
@@ -100,7 +100,7 @@ def _engine_meant(
     """One of our engines, or else the title of another. An engine that was typed wins over all that is mentioned."""
     if other := programs.typed_as("engines", typed):
         return None, other.title
-    if engine := engine_in(typed) or (command.engine if command else None):
+    if engine := _first_engine_in(typed)[0] or (command.engine if command else None):
         return engine, None
     if any(hinted := _first_engine_in(other_hints)):
         return hinted
@@ -113,8 +113,15 @@ def _first_engine_in(text: str) -> tuple[Engine | None, str | None]:
     """An engine that a report is about comes before any that it is compared with."""
     lowered = _WORKS_ELSEWHERE.sub(" ", text.lower())
     other, found = programs.first_mentioned("engines", lowered)
-    if other and not engine_in(lowered[:found]):
-        return None, other.title
+    # These are built on others, or have their flags, so the signs of those that follow say nothing.
+    mentions: list[tuple[int, Engine | None, str | None]] = [(found, None, other.title)] if other else []
+    for engine in known_engines():
+        if engine.wins_if_first and (mention := re.search(engine.mentioned_as, lowered)):
+            mentions.append((mention.start(), engine.name, None))
+    if mentions:
+        start, name, title = min(mentions, key=lambda mention: mention[0])
+        if not engine_in(lowered[:start]):
+            return name, title
     return engine_in(lowered), None
 
 
@@ -141,6 +148,7 @@ def _command_in(text: str) -> EngineCommand | None:
     ]
     for syntax in (server.command for server in servers):
         starts += [f"{re.escape(program)} serve" for program in syntax.serving_programs]
+        starts += map(re.escape, syntax.subcommands)
         starts += [f"python3? -m {re.escape(module)}" for module in syntax.modules]
         starts += [f"(?:{syntax.program})"] if syntax.program else []
     # A flag follows, at most one word later, so a sentence that only names the program is no command.
@@ -176,11 +184,16 @@ def _is_set(name: str | None, argument: str, text: str) -> bool | None:
 
 
 def _parser_in(kind: Kind, text: str, engine: Engine | None) -> str | None:
-    flag = f"{_FLAG_NAMES[kind]}[-_ ]parser"
+    option = known_engine(engine).options.get(f"{kind}_parser") if engine else None
+    keys = option.key[-1:] if option else ()
+    flag = f"(?:{'|'.join((f'{_FLAG_NAMES[kind]}[-_ ]parser', *keys))})"
     refusals = (
         rf"{flag}(?:: (?:invalid choice: )?'?| ')({_TYPED_NAME})(?:'| \(| was removed)",
         rf"unsupported {flag}: ({_TYPED_NAME})",
         rf"{kind} parser [`']({_TYPED_NAME})[`'] (?:is not registered|not found)",
+        rf"{flag}'?: '({_TYPED_NAME})' is not one of",
+        rf"{kind} parser ({_TYPED_NAME}) is not in",
+        rf"(?:unrecognized|unknown) {kind}.format[a-z ]{{1,12}}: ({_TYPED_NAME})",
     )
     for refusal in refusals:
         if refused := re.search(refusal, text, re.I):
