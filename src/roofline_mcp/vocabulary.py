@@ -3,7 +3,9 @@
 from collections.abc import Awaitable, Callable
 from typing import Literal
 
-Engine = Literal["vllm", "sglang", "llamacpp", "ollama", "vllm.rs", "lmstudio", "tensorrt-llm", "tabbyapi", "lmdeploy"]
+Engine = Literal[
+    "vllm", "sglang", "llamacpp", "ollama", "vllm.rs", "mlx-lm", "lmstudio", "tensorrt-llm", "tabbyapi", "lmdeploy"
+]
 # Programs that take an engine's requests and parse its output in its place. Results name only the engine.
 FrontEndName = Literal["vllm-rust", "sglang-router", "sglang-router-with-workers", "dynamo-vllm", "dynamo-sglang"]
 # Whose flags and parser names count: a front end's, or else the engine's own.

@@ -44,6 +44,7 @@ ALSO_HAS = {
     "lmstudio": "--context-length lms",
     "tabbyapi": "cache_size draft_mode tabby_config.yml tabby_template.jinja",
     "lmdeploy": "--speculative-algorithm --quant-policy",
+    "mlx-lm": "--draft-model --prompt-cache-size --prompt-cache-bytes",
 }
 OF_AN_ENGINE = re.compile(
     r"(?<![\w-])--[a-z][\w-]*|(?<=`)-[a-z]{1,4}\b|\b(?:VLLM|SGLANG|LLAMA|OLLAMA)_[A-Z_]+|\bnum_(?:ctx|predict)|Modelfile"

@@ -17,6 +17,15 @@ _Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
+class Page:
+    """What a route answers, with any status."""
+
+    path: str
+    starts: str
+    content_type: str
+
+
+@dataclass(frozen=True)
 class Identity:
     """How a running server is told from others, and what it is like to ask."""
 
@@ -26,6 +35,10 @@ class Identity:
     root_page: str | None = None
     unserved_page: str | None = None
     usual_owner: str | None = None
+    listed_keys: Sequence[str] = ()
+    telling_pages: Sequence[Page] = ()
+    loads_named_model: bool = False
+    version_in_fingerprint: str | None = None
     version_route: str | None = None
     lists_before_ready: bool = False
     loads_on_demand: bool = False
@@ -109,10 +122,14 @@ class Option:
     is_needless: bool = False
     file: str | None = None
     key: Sequence[str] = ()
+    is_the_models: bool = False
+    if_left_out: str | None = None
 
     def __post_init__(self) -> None:
         if bool(self.file) != bool(self.key):
             raise ValueError(f"`{self.name}` needs both `file` and `key`, or neither.")
+        if self.is_the_models and len(self.key) != 1:
+            raise ValueError(f"`{self.name}` is in a model's file, so it needs one `key` at the top of that.")
 
     @property
     def flag(self) -> str:
@@ -185,6 +202,15 @@ class EarlierReaders:
 
 
 @dataclass(frozen=True)
+class Pick:
+    """A tool parser that the engine takes by itself, for a template and a tokenizer that have all of these."""
+
+    name: str
+    if_text: Sequence[str] = ()
+    if_tokens: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class Parsers:
     """How it comes by its parsers: named by a flag, built from the chat template, or built into the model's package."""
 
@@ -204,6 +230,7 @@ class Parsers:
     has_unlisted_names: bool = False
     renamed: Sequence[Mapping[str, str]] = ()
     defaults: Sequence[Default] = ()
+    picks: Sequence[Pick] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
     thinking_settings: Mapping[str, Any] = field(default_factory=dict)
     advice: Mapping[str, str] = field(default_factory=dict)
@@ -353,3 +380,9 @@ def python_engines() -> tuple[Engine, ...]:
 
 def title_of(name: Front) -> str:
     return known_engine(name).title
+
+
+def serves_api(name: Engine | None, api: Api) -> bool:
+    """False only where no release of the engine does."""
+    gaps = (entry for entry in known_engine(name).intake if entry.sets.get("is_served") is False) if name else ()
+    return not any(api in gap.apis and not (gap.since or gap.until) for gap in gaps)

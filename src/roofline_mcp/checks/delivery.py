@@ -7,7 +7,7 @@ from roofline_mcp.checks.issues import Blame, Issue
 from roofline_mcp.observations import Symptom
 from roofline_mcp.recording.turn import Turn
 from roofline_mcp.text import excerpt
-from roofline_mcp.wire.reply import Defect
+from roofline_mcp.wire.reply import Defect, Reply
 
 _TOO_LONG = re.compile(
     r"(?i)context[ _](?:length|size|window)|max_model_len|maximum allowed length|(?:prompt|input) is too long"
@@ -37,7 +37,7 @@ def delivery_issues(turn: Turn) -> Iterator[Issue]:
         )
         yield Issue(Symptom.SERVER_ERROR, Blame.NOBODY, detail, turn.passing_error)
     if reply.error is not None:
-        yield _error(reply.status, reply.error)
+        yield _error(reply, reply.error)
     elif not reply.finished:
         yield _unfinished(turn)
     for defect in reply.defects:
@@ -48,12 +48,12 @@ def delivery_issues(turn: Turn) -> Iterator[Issue]:
         yield Issue(Symptom.REPLY_MALFORMED, Blame.STACK, detail, kind="finish_reason")
 
 
-def _error(status: int, message: str) -> Issue:
-    where = "The reply is an error" if status == 200 else f"HTTP {status}"
+def _error(reply: Reply, message: str) -> Issue:
+    where = "The reply is an error" if reply.status == 200 else f"HTTP {reply.status}"
     symptom = Symptom.SERVER_ERROR
     if _TOO_LONG.search(message):
         symptom = Symptom.CONTEXT_EXCEEDED
-    elif status in (404, 405, 501) and "model" not in message.lower():
+    elif reply.meant_status in (404, 405, 501) and "model" not in message.lower():
         symptom = Symptom.ROUTE_MISSING
     return Issue(symptom, Blame.STACK, f"{where}: `{excerpt(message, 160)}`.", message)
 

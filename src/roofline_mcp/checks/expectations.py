@@ -77,7 +77,7 @@ def _unmet(turn: Turn, norms: Norms) -> Iterator[Issue]:
 
 def _as_refusal(issue: Issue, turn: Turn, norms: Norms) -> Issue:
     """An error says more when a plainer request was served."""
-    status = turn.reply.status
+    status = turn.reply.meant_status
     if issue.symptom not in _REFUSALS or status not in (400, 422, 500) or not norms.serves_tools_somehow:
         return issue
     has_history = turn.sample.result is not None and norms.serves_tools

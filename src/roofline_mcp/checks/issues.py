@@ -46,7 +46,7 @@ def observe(turn: Turn, issue: Issue) -> Observation:
         issue.text,
         api=reply.api,
         streamed=turn.request.streamed if turn.expected else reply.streamed,
-        status=reply.status if reply.status >= 300 else None,
+        status=reply.meant_status if reply.status >= 300 else None,
         probe=turn.probe.name if turn.expected else None,
         source=turn.source,
     )

@@ -84,6 +84,8 @@ def _without_calls(turn: Turn) -> Iterator[Issue]:
         yield Issue(Symptom.ANSWER_IN_THINKING, Blame.SUSPECT, detail, turn.raw_output or thinking.text)
     elif reply.output_tokens is None or reply.output_tokens > _TOKENS_OF_NOTHING:
         yield _swallowed(turn)
+        # An engine that drops a call which it cannot read may still give that reason. It is one event, not two.
+        return
     if reply.finish == "tool_calls":
         detail = "The reply gives `tool_calls` as its reason for finishing, and has no call."
         yield Issue(Symptom.REPLY_MALFORMED, Blame.STACK, detail, kind="finish_without_call")

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from roofline_mcp.catalog.clients import KnownClient
+from roofline_mcp.catalog.engines import serves_api, title_of
 from roofline_mcp.catalog.traits import client_traits
 from roofline_mcp.doors import Door
 from roofline_mcp.engines.server import ServerFacts
@@ -55,6 +56,8 @@ class Fit:
         route = f"{ROUTES[self.client.api]}, the route for {self.client.title}"
         if self.route == "missing" and self.client.api == "chat":
             return f"The server does not serve {route}. Check the address and the model."
+        if self.route == "missing" and self.facts.engine and not serves_api(self.facts.engine, self.client.api):
+            return f"{title_of(self.facts.engine)} has no {route}, so a proxy is needed. These settings use LiteLLM."
         if self.route == "missing":
             return f"The server has no {route}, so a proxy is needed, or a newer engine. These settings use LiteLLM."
         if self.route == "wants_key":

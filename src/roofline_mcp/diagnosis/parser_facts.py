@@ -19,8 +19,10 @@ def parser_facts(parsers: ParserEvidence, stack: Stack) -> Facts:
         parser = parsers.in_use(kind)
         facts |= _presence_facts(kind, parser, stack.command)
         if parser.only_in_file:
+            is_picked = stack.engine and known_engine(stack.engine).parsers.picks
             facts[f"{kind}_parser_only_in_file"] = (
-                f"The launch file has `{parser.only_in_file}` already, so the engine may not have been restarted since."
+                f"{'The folder of the model' if is_picked else 'The launch file'} has `{parser.only_in_file}` already, "
+                "so the engine may not have been restarted since."
             )
     if parsers.output:
         facts |= _output_facts(parsers.output, stack)

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
+from roofline_mcp import urls
 from roofline_mcp.catalog import formats
 from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.catalog.formats import classify_call_text
 from roofline_mcp.catalog.registry import AUTO, Registry, registry_for
 from roofline_mcp.engines.arguments import EngineCommand
-from roofline_mcp.models.detection import Detection, known_by_output
+from roofline_mcp.models.detection import Detection, Picked, known_by_output
 from roofline_mcp.models.suitable import Suitable, needs_no_parser, suitable_parsers, wrong_auto_pick
 from roofline_mcp.observations import Observation, Symptom
 from roofline_mcp.recording.recording import Stack
@@ -110,8 +111,9 @@ def parser_evidence(
         reasoning = _as_the_engine_has_it(reasoning, "reasoning", model, stack.engine)
     if is_retold and _has_lost_its_switch(stack, observations):
         tool = replace(tool, is_set=True)
-    if stack.command_may_be_stale and suitable:
-        symptoms, unfiled = {seen.symptom for seen in observations}, replace(stack, command=None)
+    may_run_older_files = _picked(stack) and stack.facts and not stack.facts.has_read_model_files
+    if (stack.command_may_be_stale or may_run_older_files) and suitable:
+        symptoms, unfiled = {seen.symptom for seen in observations}, replace(stack, command=None, detection=None)
         if Symptom.CALL_PARSED not in symptoms and not symptoms.isdisjoint((*_UNPARSED, Symptom.SERVER_ERROR)):
             tool = _doubted(tool, _tool_in_use(unfiled), suitable.tool.names)
         if Symptom.THINKING_SEPARATED not in symptoms and Symptom.THINKING_IN_ANSWER in symptoms:
@@ -175,12 +177,20 @@ def _doubted(believed: InUse, reported: InUse, fitting: Sequence[str]) -> InUse:
     return replace(reported, only_in_file=believed.name) if is_only_filed else believed
 
 
+def _picked(stack: Stack) -> Picked | None:
+    """The files of a server on another machine may differ from the copy that is here."""
+    is_far = stack.url and not urls.is_loopback(stack.url)
+    return stack.detection.picked.get(stack.engine) if stack.engine and stack.detection and not is_far else None
+
+
 def _tool_in_use(stack: Stack) -> InUse:
     command, server = stack.command, stack.facts
     if server and (server.tool_parser or server.has_tool_parser is False):
         return InUse(bool(server.tool_parser), server.tool_parser)
     if by_auto := _where_auto_is_the_default(stack, "tool"):
         return by_auto
+    if picked := _picked(stack):
+        return InUse(picked.name is not None, picked.name)
     if command and (command.jinja is not None or command.skip_chat_parsing):
         return InUse(command.jinja is not False and not command.skip_chat_parsing)
     if command and command.tool_parser:
@@ -226,4 +236,4 @@ def _shows_every_parser(command: EngineCommand | None) -> bool:
     if command is None or command.config_file:
         return False
     engine = known_engine(command.engine)
-    return engine.parsers.chosen == "named" and not engine.command.has_unlisted_flags
+    return engine.parsers.chosen == "named" and not (engine.command.has_unlisted_flags or engine.parsers.picks)

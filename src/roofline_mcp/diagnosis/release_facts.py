@@ -2,7 +2,7 @@
 
 import re
 
-from roofline_mcp.catalog.engines import known_engine
+from roofline_mcp.catalog.engines import known_engine, serves_api
 from roofline_mcp.catalog.location import read_resource
 from roofline_mcp.catalog.registry import is_before, is_in_range
 from roofline_mcp.observations import Facts
@@ -24,6 +24,9 @@ def release_facts(stack: Stack) -> Facts:
         facts["serves_only_chat"] = (
             f"This release of {engine.title} has no /v1/messages, and no calls on /v1/responses."
         )
+    if not any(serves_api(stack.engine, api) for api in ("messages", "responses")):
+        facts["serves_only_chat"] = f"{engine.title} has neither /v1/messages nor /v1/responses."
+        facts["always_only_chat"] = ""
     return facts
 
 

@@ -21,6 +21,7 @@ Setting = Literal[
     "reasoning_format",
     "thinking_opens",
     "thinking_closes",
+    "output_limit",
 ]
 # The options behind those settings.
 CHANGEABLE = (*get_args(Setting), "auto_tool_choice", "inline_template", "skip_chat_parsing")
@@ -48,6 +49,8 @@ class ParserSettings:
     # The markers, for an engine whose one reasoning parser is told what to look for.
     thinking_opens: str | None = None
     thinking_closes: str | None = None
+    # The limit for requests that set none, where the engine's own is too low for a call.
+    output_limit: str | None = None
     # The settings to take out of a launch definition.
     unset: frozenset[Setting] = frozenset()
 

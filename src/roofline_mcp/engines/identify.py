@@ -7,12 +7,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from roofline_mcp.catalog.engines import KnownEngine, engines_by_rank, known_front_ends
+from roofline_mcp.catalog.engines import KnownEngine, Page, engines_by_rank, known_front_ends
 from roofline_mcp.catalog.location import read_resource
-from roofline_mcp.concurrency import both, with_extra
+from roofline_mcp.concurrency import both, gather, with_extra
 from roofline_mcp.engines.server import Server, ServerFacts
 from roofline_mcp.engines.status import raise_if_not_ready, why_no_model_list
-from roofline_mcp.json_values import Json, at, count_at, list_at, text_at
+from roofline_mcp.json_values import Json, as_dict, at, count_at, list_at, text_at
 from roofline_mcp.wire.client import Exchange, Http
 
 # Requests that need only the engine and the name of the model.
@@ -28,21 +28,26 @@ async def identify(
     """The server at this address, as its engine's class.
 
     `model` picks one of several served models. Without it, the first of `wishes` that the server lists does.
+    On a server that would load the model that is named, `Server.with_safe_model` decides.
     `head_start` runs while the server describes itself, and is cut short if it takes much longer.
 
     Raises:
+        BadInput: the server would unload its model to look for `model`.
         Unreachable: the server is down, loading, wants a key, or is not a model server.
     """
     listing = await http.exchange("GET", "/v1/models")
     raise_if_not_ready(http, listing)
     document = listing.json() if listing.ok else None
+    if loader := await _loader_of_named_models(http, listing):
+        server = await loader.with_safe_model(model, wishes)
+        return await server.described({}, server.facts.model)
     # Ollama with no models sends `"data": null`.
     if not (isinstance(document, dict) and "data" in document):
         if model and listing.status in (404, 405):
             return Server(http, ServerFacts(model=model))
         raise why_no_model_list(http, listing)
 
-    entries = [e for e in list_at(document, "data") if 0 < len(text_at(e, "id") or "") <= _LONGEST_MODEL_NAME]
+    entries = _entries(listing)
     names = ServerFacts(served_models=tuple(served["id"] for served in entries))
     asked, model = model, model or next(filter(None, (names.listed_name(wish) for wish in wishes if wish)), None)
     entry = _chosen_entry(entries, model)
@@ -69,7 +74,39 @@ async def identify(
     else:
         signs = await other_signs()
     engine, proxy = signs
-    return await described_as(engine) if engine else Server(http, replace(listed, proxy=proxy))
+    if engine:
+        return await described_as(engine)
+    if _loaders_that_list(listing):
+        # What stands in front of such an engine may hide all but its list.
+        return await Server(http, replace(names, proxy=proxy, loads_named_model=True)).with_safe_model(asked, wishes)
+    return Server(http, replace(listed, proxy=proxy))
+
+
+def _entries(listing: Exchange) -> list[Any]:
+    entries = list_at(listing.json(), "data")
+    return [entry for entry in entries if 0 < len(text_at(entry, "id") or "") <= _LONGEST_MODEL_NAME]
+
+
+def _loaders_that_list(listing: Exchange) -> list[KnownEngine]:
+    """The engines that load any model which is named, and whose list this could be. One that fails sends no body."""
+    entries = at(listing.json(), "data") if listing.body else []
+    if not (listing.ok and isinstance(entries, list)):
+        return []
+    loaders = (engine for engine in engines_by_rank() if engine.identity.loads_named_model)
+    return [each for each in loaders if all(as_dict(e).keys() == set(each.identity.listed_keys) for e in entries)]
+
+
+async def _loader_of_named_models(http: Http, listing: Exchange) -> Server | None:
+    for engine in _loaders_that_list(listing):
+        if any(await gather(partial(_shows, http, page) for page in engine.identity.telling_pages)):
+            names = tuple(entry["id"] for entry in _entries(listing))
+            return _adapter(engine)(http, ServerFacts(engine.name, served_models=names, loads_named_model=True))
+    return None
+
+
+async def _shows(http: Http, page: Page) -> bool:
+    answer = await http.exchange("GET", page.path)
+    return answer.text.startswith(page.starts) and answer.headers.get("content-type") == page.content_type
 
 
 async def _described(

@@ -199,7 +199,7 @@ def _program_among(argv: Sequence[str], syntaxes: Sequence[tuple[Engine, Syntax]
         name = program_name(word)
         following = argv[position + 1] if position + 1 < len(argv) else ""
         for engine, syntax in syntaxes:
-            if word.removeprefix("-m") in syntax.modules or (name.endswith(".py") and _is_module_file(word, syntax)):
+            if name.removeprefix("-m") in syntax.modules or (name.endswith(".py") and _is_module_file(word, syntax)):
                 return Program(engine, position + 1)
             if following in syntax.serving_words and name.partition("@")[0] in syntax.serving_programs:
                 return Program(engine, position + 2)

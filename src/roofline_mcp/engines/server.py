@@ -1,7 +1,8 @@
 """What every running model server can be asked, and the answers of one that we do not recognise."""
 
+import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -10,8 +11,10 @@ import anyio
 
 from roofline_mcp.catalog.engines import Identity, known_engine
 from roofline_mcp.concurrency import Memo, gather
+from roofline_mcp.errors import BadInput
 from roofline_mcp.hashes import key_of
 from roofline_mcp.json_values import Json, at, list_at, text_at
+from roofline_mcp.text import excerpt, listed
 from roofline_mcp.vocabulary import Engine, FrontEndName
 from roofline_mcp.wire.client import Exchange, Http
 from roofline_mcp.wire.reply import Call
@@ -54,6 +57,21 @@ class ServerFacts:
     kv_cache_type: str | None = None
     launch_command: str | None = None
     front_end: FrontEndName | None = None
+    # A request may load the model that it names. `model` is then None unless it is safe to name, and no other is sent.
+    loads_named_model: bool = False
+    # Its model's files are known to be as they were when it started.
+    has_read_model_files: bool = False
+
+    @property
+    def why_no_model(self) -> BadInput | None:
+        """Why no request may be sent, if that is so."""
+        if self.model or not self.loads_named_model:
+            return None
+        names = listed([f"`{excerpt(name, 80)}`" for name in self.served_models])
+        return BadInput(
+            "The server does not say which model it has loaded, and may load any other that a request names.",
+            f"Give `model` as the one that it runs: {names}." if names else "Give `model` as the one that it runs.",
+        )
 
     def listed_name(self, typed: str) -> str | None:
         """The served model that a name means. Some engines list `name:latest` and answer to `name`."""
@@ -86,6 +104,24 @@ class Server:
             Unreachable: it is still loading, or wants a key for more than the list.
         """
         return self
+
+    async def with_safe_model(self, asked: str | None, wishes: Sequence[str | None]) -> Self:
+        """For a server that may load whichever model is named: this one with a name that loads none by accident.
+
+        `asked` was named on purpose. `wishes` only come from somebody's earlier requests.
+
+        Raises:
+            BadInput: `asked` cannot be what was meant.
+        """
+        return self.with_facts(model=asked)
+
+    def with_release_in(self, exchanges: Iterable[Exchange]) -> Self:
+        """Some engines name their release only in the `system_fingerprint` of a reply."""
+        pattern = known_engine(self.facts.engine).identity.version_in_fingerprint if self.facts.engine else None
+        if self.facts.version or not pattern:
+            return self
+        found = (re.match(pattern, text_at(exchange.json(), "system_fingerprint") or "") for exchange in exchanges)
+        return self.with_facts(version=next((release[1] for release in found if release), None))
 
     def with_facts(self, **facts: Any) -> Self:
         return replace(self, facts=replace(self.facts, **facts))

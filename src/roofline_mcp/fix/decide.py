@@ -63,8 +63,9 @@ def decide(recommended: Fix, stack: Stack, overrides: Overrides) -> Fix:
         if kind in overrides.parsers:
             fix = _overridden(fix, kind, overrides.parsers[kind], command)
         else:
-            fix = _unblamed(fix, kind, command.parser(kind) if command else None, model, command)
-    fix = _with_what_the_parser_needs(fix, recommended, command)
+            picked = fix.picked.name if fix.picked and kind == "tool" else None
+            fix = _unblamed(fix, kind, (command and command.parser(kind)) or picked, model, command)
+    fix = _with_what_the_parser_needs(fix.without_picked(), recommended, command)
     if command:
         asked_for = [f"{kind}_parser" for kind in overrides.parsers]
         fix = _with_its_reasoning_format(without_defaults(fix, stack, asked_for), command)
@@ -141,7 +142,8 @@ def _with_named_parsers(recommended: Fix, diagnosis: Diagnosis, at_fault: Collec
             fix = fix.with_parser(kind, name)
         else:
             fix = _unblamed(fix, kind, name, model, command)
-    fix = _with_what_the_parser_needs(fix, recommended, command)
+    # It mends no parser, and whoever applied only the flags would take it for the cure.
+    fix = _with_what_the_parser_needs(fix.without("output_limit"), recommended, command)
     if command:
         fix = without_defaults(fix, replace(diagnosis.stack, detection=model), [f"{kind}_parser" for kind in at_fault])
     is_needless = "reasoning" in at_fault and not recommended.parser("reasoning")
@@ -168,7 +170,7 @@ def _with_what_the_parser_needs(fix: Fix, recommended: Fix, command: EngineComma
         return fix
     if command.chat_template:
         fix = replace(fix.without("tokenizer_mode").without("chat_template_name"), replacement_template=None)
-    for setting in ("tokenizer_mode", "chat_template_name"):
+    for setting in ("tokenizer_mode", "chat_template_name", "output_limit"):
         if command.values.get(setting) not in (None, AUTO, getattr(fix.settings, setting)):
             fix = fix.without(setting)
     return fix

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from roofline_mcp.catalog.registry import Registry
 from roofline_mcp.engines.flags import ParserSettings, Setting, flags_for, settings_in_words
+from roofline_mcp.models.detection import Picked
 from roofline_mcp.vocabulary import KINDS, Basis, Client, Engine, Front, Kind
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ class Fix:
     candidates: Mapping[Kind, tuple[str, ...]] = field(default_factory=lambda: dict.fromkeys(KINDS, ()))
     # The id of the format that the model will write on this engine.
     call_format: str | None = None
+    # The tool parser that the engine takes from the model's files as they are, for an engine that does so.
+    picked: Picked | None = None
     # A template that the parsers need, as a path in the engine's repository. It has to be fetched first, and an
     # engine does not start without the file, so it is no part of `settings`.
     replacement_template: str | None = None
@@ -93,6 +96,10 @@ class Fix:
         """This fix, which leaves that setting as a launch has it."""
         cleared: dict[str, Any] = {setting: None}
         return replace(self, settings=replace(self.settings, **cleared))
+
+    def without_picked(self) -> Self:
+        """This fix, which does not set the tool parser that the engine takes anyway."""
+        return self.without("tool_parser") if self.picked and self.picked.name == self.parser("tool") else self
 
     def warning(self, sentence: str) -> Self:
         return replace(self, warnings=(*self.warnings, sentence))

@@ -12,7 +12,7 @@ from roofline_mcp.catalog.steps import AGENT_CONTEXT
 from roofline_mcp.engines.flags import ParserSettings
 from roofline_mcp.fix.auto import startable
 from roofline_mcp.fix.fix import Fix
-from roofline_mcp.models.detection import Detection
+from roofline_mcp.models.detection import Detection, Picked
 from roofline_mcp.models.remarks import WHERE_TO_GET_A_TEMPLATE
 from roofline_mcp.models.suitable import Shortlist, Suitable, needs_no_parser, suitable_parsers
 from roofline_mcp.vocabulary import Basis, Engine, Front
@@ -37,8 +37,9 @@ def _with_named_parsers(detection: Detection, registry: Registry) -> Fix:
     tool, reasoning, advice = suitable.tool, suitable.reasoning, suitable.advice
     # An engine with this flag takes the first of a model's templates, where others pick the one for tools.
     takes_first_template = "chat_template_name" in engine.options
-    settings = ParserSettings(
-        tool_parser=tool.best,
+    picked = detection.picked.get(engine.name)
+    settings = ParserSettings(**engine.parsers.settings) | ParserSettings(
+        tool_parser=picked.name if picked and picked.name in tool.names else tool.best,
         reasoning_parser=reasoning.best,
         # Such a mode comes with its parser, and an engine that lacks it refuses to start.
         tokenizer_mode=advice.tokenizer_mode if tool.best and tool.best == advice.tool else None,
@@ -55,7 +56,8 @@ def _with_named_parsers(detection: Detection, registry: Registry) -> Fix:
         registry,
         settings,
         _confidence(detection, engine.front, tool, reasoning),
-        why=" ".join(reasons(detection, suitable, registry)),
+        why=" ".join((*reasons(detection, suitable, registry), *_of_its_own_choice(engine, picked, tool))),
+        picked=picked,
         candidates={"tool": tool.names, "reasoning": reasoning.names},
         call_format=suitable.call_format,
         replacement_template=suitable.replacement_template if tool.best else None,
@@ -63,6 +65,23 @@ def _with_named_parsers(detection: Detection, registry: Registry) -> Fix:
         warnings=warnings,
     )
     return startable(replace(fix, needs=(*fix.upgrades, *other_needs(fix, suitable.call_format, detection))), None)
+
+
+def _of_its_own_choice(engine: KnownEngine, picked: Picked | None, tool: Shortlist) -> Iterator[str]:
+    """What an engine that takes its tool parser from the model's files makes of these."""
+    if not engine.parsers.picks:
+        return
+    option = engine.options["tool_parser"]
+    if picked and picked.name in tool.names:
+        place = f"`{option.flag}` in {option.file}" if picked.is_named else "the model's template and tokens"
+        yield f"{engine.title} takes `{picked.name}` from {place}, so no parser needs setting."
+    elif tool.best:
+        if picked is None:
+            yield f"{engine.title} may pick it by itself, which only the model's files can show."
+        else:
+            yield f"As the model's files are, {engine.title} takes {f'`{picked.name}`' if picked.name else 'none'}."
+        yield engine.parsers.advice["names"]
+    yield engine.parsers.advice["why"]
 
 
 def _markers(style_id: str, engine: KnownEngine) -> ParserSettings:

@@ -16,7 +16,7 @@ _MOST_BYTES_SHOWN = 1500
 _LONGEST_LINE = 200
 
 
-def unified_diff(old: Source, new: Source, warn: Callable[[str], None]) -> str:
+def unified_diff(old: Source, new: Source, warn: Callable[[str], None], most_context: int = _MOST_CONTEXT) -> str:
     """The context shrinks until it leaves out the lines that cannot be shown as they are."""
     before, after, name = old.text, new.text, _name(old.path)
     # `patch` reads bytes, so it must be given the byte order mark too.
@@ -24,7 +24,7 @@ def unified_diff(old: Source, new: Source, warn: Callable[[str], None]) -> str:
         before, after = f"\ufeff{before}", f"\ufeff{after}"
     is_bytewise = before.encode(errors="surrogateescape") == old.content
     redacted = redact_change(before, after)
-    for context in range(_MOST_CONTEXT, -1, -1):
+    for context in range(most_context, -1, -1):
         exact = _diff(before, after, name, context)
         shown = encodable(_diff(*redacted, name, context))
         if exact == shown and is_bytewise:

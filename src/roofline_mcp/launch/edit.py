@@ -18,14 +18,18 @@ from roofline_mcp.launch.candidates import Candidates
 from roofline_mcp.launch.definition import Launch
 from roofline_mcp.launch.diff import unified_diff
 from roofline_mcp.launch.invocation import Patch
+from roofline_mcp.launch.model_file import ModelFolder
 from roofline_mcp.launch.started import Started
 from roofline_mcp.launch.templates import described, where_set
+from roofline_mcp.launch.traced import Source
 from roofline_mcp.launch.words import texts
 from roofline_mcp.text import excerpt, redact, shorten
+from roofline_mcp.vocabulary import Front
 
 # An option that is given more often than this is not worth taking out by machine.
 _MOST_REPEATS = 8
 _MOST_ATTEMPTS = 40
+_LONGEST_MODEL_DIFF = 2000
 _JSON_OPTION = "chat_template_kwargs"
 
 
@@ -53,10 +57,12 @@ class LaunchEdit:
     warnings: tuple[str, ...]
     # The definition as it reads with the changes.
     after: Launch
+    # One of the changes is to a file of the model's.
+    changes_model: bool = False
 
 
-def edit_launch(launch: Launch, settings: ParserSettings) -> LaunchEdit:
-    """The smallest change that gives the launch these settings, with its diff.
+def edit_launch(launch: Launch, settings: ParserSettings, model: ModelFolder | None = None) -> LaunchEdit:
+    """The smallest change that gives the launch these settings, with its diff. Some are kept in the `model` folder.
 
     Raises:
         CannotEdit: with the reason, and the flags to add by hand.
@@ -67,7 +73,9 @@ def edit_launch(launch: Launch, settings: ParserSettings) -> LaunchEdit:
     flags = settings_in_words(engine, settings) if has_keys else shlex.join(flags_for(engine, settings))
     advice = f"Add by hand: {flags}" if flags else "Take the flags out by hand."
     after, warnings = launch, list[str]()
-    _refuse_keys_of_files(launch, settings)
+    of_the_model = _in_the_models_files(launch, settings, model) if model else {}
+    wanted = {name: value for name, value in wanted.items() if name not in of_the_model}
+    _refuse_keys_of_files(launch, wanted, settings)
     _refuse_placeholders(launch, wanted)
     _refuse_dotted_keys(launch, wanted, advice)
     for name in [name for name in wanted if name not in launch.command.values]:
@@ -77,20 +85,45 @@ def edit_launch(launch: Launch, settings: ParserSettings) -> LaunchEdit:
     pairs = [(old, after.sources.opened.get(path, old)) for path, old in launch.sources.opened.items()]
     changed = [(old, new) for old, new in pairs if old.content != new.content]
     diff = "".join(unified_diff(old, new, warnings.append) for old, new in changed)
-    changes = tuple(Change(old.path, old.content, new.content) for old, new in changed if old.path)
-    return LaunchEdit(changes, diff, tuple(dict.fromkeys((*_reach(launch, after), *warnings))), after)
+    in_model = [(old, new) for old, new in of_the_model.values() if old.content != new.content]
+    if in_model:
+        # A pasted command is no file, and `patch` would stumble over it.
+        diff = (diff if launch.path else "") + "".join(_short_diff(*pair, launch, settings) for pair in in_model)
+    changes = tuple(Change(old.path, old.content, new.content) for old, new in (*changed, *in_model) if old.path)
+    return LaunchEdit(changes, diff, tuple(dict.fromkeys((*_reach(launch, after), *warnings))), after, bool(in_model))
 
 
-def _refuse_keys_of_files(launch: Launch, settings: ParserSettings) -> None:
+def _in_the_models_files(
+    launch: Launch, settings: ParserSettings, model: ModelFolder
+) -> dict[str, tuple[Source, Source]]:
+    """For each setting that is kept there, its file before and after."""
     engine = launch.command.front
-    for name, value in wanted_options(engine, settings).items():
+    options, wanted = known_engine(engine).options, wanted_options(engine, settings)
+    try:
+        return {name: model.edited(options[name], wanted[name]) for name in wanted if options[name].is_the_models}
+    except RooflineError as error:
+        raise CannotEdit(error.problem, f"{_by_hand(engine, settings)} {error.next_step}") from None
+
+
+def _short_diff(old: Source, new: Source, launch: Launch, settings: ParserSettings) -> str:
+    """One line of such a file may hold a whole template."""
+    for context in (1, 0):
+        if len(diff := unified_diff(old, new, lambda _: None, context)) <= _LONGEST_MODEL_DIFF:
+            return diff
+    raise CannotEdit(f"The lines of {old.name} are too long to show.", _by_hand(launch.command.front, settings))
+
+
+def _by_hand(engine: Front, settings: ParserSettings) -> str:
+    words = settings_in_words(engine, settings)
+    return f"Start the engine with {words}." if words else "Take it out by hand."
+
+
+def _refuse_keys_of_files(launch: Launch, wanted: Mapping[str, Wanted], settings: ParserSettings) -> None:
+    engine = launch.command.front
+    for name, value in wanted.items():
         option = known_engine(engine).options[name]
         if option.file and not option.spellings and not _holds(launch, name, value):
-            words = settings_in_words(engine, settings)
-            raise CannotEdit(
-                f"`{option.flag}` is no flag, but a key of {option.file}.",
-                f"Start the engine with {words}." if words else "Take it out by hand.",
-            )
+            raise CannotEdit(f"`{option.flag}` is no flag, but a key of {option.file}.", _by_hand(engine, settings))
 
 
 def _refuse_placeholders(launch: Launch, wanted: Mapping[str, Wanted]) -> None:

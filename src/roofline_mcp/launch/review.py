@@ -45,7 +45,16 @@ def review(launch: Launch) -> list[str]:
         warnings.append(
             f"{title} does not start with {options['auto_tool_choice'].flag} and no {options['tool_parser'].flag}."
         )
-    if launch.command.chat_template_is_inline and re.fullmatch(r"[\w.-]{1,40}", launch.command.chat_template or ""):
+    left_out = (option for option in options.values() if option.name not in launch.command.values)
+    warnings += [option.if_left_out for option in left_out if option.if_left_out and not started.unknown_words]
+    template = launch.command.chat_template or ""
+    if launch.command.chat_template_is_inline and "chat_template" not in options:
+        if not re.search(r"\{[{%]|\$", template):
+            warnings.append(
+                f"{title} takes the value of {options['inline_template'].flag} for the template's text, so every "
+                f"prompt is just `{excerpt(template, 80)}`. Take it out, or give the file's content."
+            )
+    elif launch.command.chat_template_is_inline and re.fullmatch(r"[\w.-]{1,40}", launch.command.chat_template or ""):
         warnings.append(
             f"--chat-template {launch.command.chat_template} replaces the model's own template with a built-in one, "
             "which may never show it the tools. Take it out, or give a file as `chat_template`."

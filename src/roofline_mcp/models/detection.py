@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from roofline_mcp.catalog.families import Doubt
-from roofline_mcp.vocabulary import Basis
+from roofline_mcp.vocabulary import Basis, Engine
 
 # Where the facts came from. "name" means that no file or server was seen.
 Source = Literal["folder", "file", "gguf", "hub", "server", "name"]
@@ -35,6 +35,15 @@ class Quantization:
 
 
 @dataclass(frozen=True)
+class Picked:
+    """The tool parser that an engine takes from a model's files. Its name is untrusted, and None if it finds none."""
+
+    name: str | None
+    # A key of the files names it. Otherwise the engine goes by the template or the tokens.
+    is_named: bool = False
+
+
+@dataclass(frozen=True)
 class Metadata:
     """What a model's files or its server say of it. All of its text is untrusted."""
 
@@ -51,6 +60,8 @@ class Metadata:
     # It comes with a tokenizer that writes prompts itself, and that the engines then prefer to a template.
     has_encoder: bool = False
     special_tokens: tuple[str, ...] = ()
+    # The tool parsers that the tokenizer's config names. None where that was not seen.
+    named_parsers: Mapping[Engine, str] | None = None
     warnings: tuple[str, ...] = ()
     # These two are as in `Detection`.
     own_template: ChatTemplate | None = None
@@ -118,6 +129,8 @@ class Detection:
     special_tokens: tuple[str, ...] = field(default=(), repr=False)
     # The SHA-256 of a server's prompts for the marked conversations, less any date. It stands in for a hidden template.
     prompt_hash: str | None = None
+    # For the engines that take their tool parser from the model's files, where those were seen.
+    picked: Mapping[Engine, Picked] = field(default_factory=dict)
 
 
 def known_by_output(call_format: str | None, reasoning: str | None) -> Detection:

@@ -8,6 +8,7 @@ from roofline_mcp.catalog.families import Match, doubt_in_name, match_family
 from roofline_mcp.catalog.purposes import other_purpose
 from roofline_mcp.models import quantization, remarks
 from roofline_mcp.models.detection import Detection, Metadata
+from roofline_mcp.models.picked import picked_parsers
 from roofline_mcp.models.study import Study
 from roofline_mcp.text import excerpt
 
@@ -109,6 +110,7 @@ def _from_metadata(found: Metadata) -> Detection:
         own_template=found.own_template,
         repositories=found.repositories,
         special_tokens=found.special_tokens,
+        picked=picked_parsers(found),
     )
 
 

@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from roofline_mcp.catalog.engines import known_engines
 from roofline_mcp.json_values import at, count_at, list_at, text_at
 from roofline_mcp.models import lineage, quantization
 from roofline_mcp.models.detection import ChatTemplate, Metadata, Source
+from roofline_mcp.text import excerpt
+from roofline_mcp.vocabulary import Engine
 
 # Templates join these to text, so they need some value.
 _DEFAULT_TOKENS = {"bos_token": "<s>", "eos_token": "</s>"}
@@ -29,7 +32,14 @@ def from_configs(source: Source, name: str, config: Mapping[str, Any], tokenizer
         kv_cache_type=quantization.cache_type_in_config(config),
         response_template=described if isinstance(described, dict) else None,
         special_tokens=tuple(filter(None, tokens))[:_MOST_TOKENS],
+        named_parsers=_named_parsers(tokenizer) if tokenizer else None,
     )
+
+
+def _named_parsers(tokenizer: Mapping[str, Any]) -> dict[Engine, str]:
+    options = ((engine.name, engine.options.get("tool_parser")) for engine in known_engines())
+    keys = {engine: option.key for engine, option in options if option and option.is_the_models}
+    return {engine: excerpt(name, _LONGEST_TOKEN) for engine, key in keys.items() if (name := text_at(tokenizer, *key))}
 
 
 def from_gguf(name: str, values: Mapping[str, Any], warnings: tuple[str, ...]) -> Metadata:

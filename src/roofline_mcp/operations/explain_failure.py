@@ -35,6 +35,8 @@ from roofline_mcp.text import excerpt
 from roofline_mcp.vocabulary import Verdict
 from roofline_mcp.wire.request import Request
 
+_NAME_THE_MODEL = "{Call:run_smoke} with {option:model} to test it."
+
 
 class Arguments(ToolArguments):
     evidence: str | None = Field(None, description="An error, log, request, reply, stream or description")
@@ -164,7 +166,14 @@ async def _ask_the_server(
     """Replay the pasted request, and if that shows no fault run the smoke test."""
     async with connected(caller, target, wishes=[model, request.model if request else None]) as connection:
         facts = connection.server.facts
-        if model and len(facts.served_models) > 1 and not facts.listed_name(model):
+        if refusal := facts.why_no_model:
+            inquiry.checked.append(f"Nothing was sent. {refusal.problem} {caller.door.say(_NAME_THE_MODEL)}")
+            return
+        if facts.loads_named_model and request and request.model not in (None, facts.model):
+            inquiry.checked.append(
+                f"`{excerpt(facts.model or '', 80)}` was tested, as another name could load a model."
+            )
+        elif model and len(facts.served_models) > 1 and not facts.listed_name(model):
             inquiry.checked.append(
                 f"The server does not list `{excerpt(model, 80)}`, so `{excerpt(facts.model or '', 80)}` was tested."
             )

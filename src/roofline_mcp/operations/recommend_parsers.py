@@ -146,6 +146,9 @@ def _of_the_release(measured: Measured | None, typed: str | None) -> list[str]:
 
 def _summary(detection: Detection, fix: Fix) -> str:
     subject = f"{detection.model} on {fix.registry.title}"
+    if fix.picked and fix.picked.name and fix.picked.name == fix.parser("tool"):
+        rest = f" Use {words}." if (words := fix.without_picked().in_words) else ""
+        return f"For {subject}, the model's files give `{fix.picked.name}`, so set no parser ({fix.confidence}).{rest}"
     if fix.in_words:
         lacking = "; it gets no tool parser" if fix.registry.tool_parsers and not fix.parser("tool") else ""
         return f"For {subject}, use {fix.in_words} ({fix.confidence}){lacking}."

@@ -10,6 +10,7 @@ from roofline_mcp.backend.caller import Caller
 from roofline_mcp.backend.connection import connected
 from roofline_mcp.backend.target import Target, resolve_target
 from roofline_mcp.catalog.clients import KnownClient, known_client
+from roofline_mcp.catalog.engines import serves_api
 from roofline_mcp.clients import litellm
 from roofline_mcp.clients.fit import Fit, RouteState, route_state
 from roofline_mcp.clients.setup import (
@@ -80,9 +81,14 @@ async def _look(
     try:
         async with connected(caller, target, model) as connection:
             http, facts = connection.server.http, connection.stack.facts or connection.server.facts
+            if refusal := facts.why_no_model:
+                raise refusal
             served = await served_model(caller, connection)
             warnings = await template_warnings(served, connection.stack, client.name, caller.door)
-            return facts, connection.stack.detection, await route_state(http, client.api, facts.model or ""), warnings
+            state = await route_state(http, client.api, facts.model or "")
+            # A server that refuses a route before it has read the request may reset the connection.
+            state = "missing" if state == "unknown" and not serves_api(facts.engine, client.api) else state
+            return facts, connection.stack.detection, state, warnings
     except Unreachable as error:
         if model is None:
             raise type(error)(error.problem, f"{error.next_step} Or give `model`, for unchecked settings.") from None

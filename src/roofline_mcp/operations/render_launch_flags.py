@@ -100,7 +100,7 @@ async def run(arguments: Arguments, caller: Caller) -> Result:
         next_step=next_step,
         flags=flags,
         command=proposal.command,
-        current=_current(launch.command) if launch else None,
+        current=_current(launch.command, fix) if launch else None,
         diff=proposal.diff,
         plan_id=proposal.plan_id,
         warnings=list(dict.fromkeys((*proposal.warnings, *stale_names, *fix.warnings)))[:_MOST_WARNINGS],
@@ -126,9 +126,10 @@ def _find_launch(arguments: Arguments, caller: Caller) -> tuple[Target | None, L
     return target, launch_of(target, caller)
 
 
-def _current(command: EngineCommand) -> Current:
+def _current(command: EngineCommand, fix: Fix) -> Current:
+    in_use = command.tool_parser or (fix.picked.name if fix.picked else None)
     model, tool_parser, reasoning_parser = (
-        text and excerpt(text, 300) for text in (command.model, command.tool_parser, command.reasoning_parser)
+        text and excerpt(text, 300) for text in (command.model, in_use, command.reasoning_parser)
     )
     return Current(engine=command.engine, model=model, tool_parser=tool_parser, reasoning_parser=reasoning_parser)
 
@@ -172,6 +173,8 @@ def _outcome(fix: Fix, proposal: Proposal, launch: Launch | None, door: Door, *,
     elif launch.path:
         root = "" if launch.path.is_relative_to(Path.cwd()) else " -d /"
         next_step = f"Apply `diff` (patch -p1{root}) and restart the engine, then {door.call('run_smoke')}."
+    elif proposal.changes_model:
+        next_step = door.say("Apply `diff`, restart the engine with `command`, then {call:run_smoke}.")
     else:
         next_step = door.say("Restart the engine with `command`, then {call:run_smoke}.")
     return f"The change gives {release} {flags}. Nothing has been written.", next_step

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from roofline_mcp.backend.caller import Caller
 from roofline_mcp.backend.target import Target, launch_of
@@ -15,8 +16,10 @@ from roofline_mcp.errors import RooflineError
 from roofline_mcp.fix.fix import Fix
 from roofline_mcp.launch.definition import Launch
 from roofline_mcp.launch.edit import CannotEdit, edit_launch
+from roofline_mcp.launch.model_file import ModelFolder
 from roofline_mcp.launch.review import review
 from roofline_mcp.launch.shown_change import redact_change
+from roofline_mcp.launch.sources import View
 from roofline_mcp.restart import preflight
 from roofline_mcp.restart.handover import Handover
 from roofline_mcp.restart.plan import draft_plan, publish
@@ -47,6 +50,8 @@ class Proposal:
     in_words: str = ""
     # With no plan: what a person must do first for the engine to find the template. It is among the warnings too.
     template_step: str | None = None
+    # The diff is, or includes, one of a file in the model's folder.
+    changes_model: bool = False
 
 
 def propose_for_backend(caller: Caller, target: Target, fix: Fix) -> Proposal:
@@ -106,7 +111,7 @@ def _with_template(
 
 def _change(caller: Caller, target: Target | None, launch: Launch, fix: Fix, handover: Handover | None) -> Proposal:
     try:
-        edit = edit_launch(launch, fix.settings)
+        edit = edit_launch(launch, fix.settings, _model_folder(caller, target, launch))
     except CannotEdit as refusal:
         return Proposal(warnings=(str(refusal), *launch.warnings, *review(launch)), refusal=refusal)
     warnings = [*edit.warnings, *launch.warnings, *review(edit.after)]
@@ -128,8 +133,19 @@ def _change(caller: Caller, target: Target | None, launch: Launch, fix: Fix, han
             obstacle = error
             warnings.insert(0, f"No restart plan was made. {error}")
     # A running process's command line is no file that a diff could be applied to.
-    diff = "" if target and launch.path is None else edit.diff
-    return Proposal(command, bool(edit.diff), diff, plan_id, tuple(warnings), obstacle=obstacle)
+    diff = "" if target and launch.path is None and not edit.changes_model else edit.diff
+    return Proposal(
+        command, bool(edit.diff), diff, plan_id, tuple(warnings), obstacle=obstacle, changes_model=edit.changes_model
+    )
+
+
+def _model_folder(caller: Caller, target: Target | None, launch: Launch) -> ModelFolder:
+    """A running process's command is read as if it were pasted, but its paths start at its own folder."""
+    view, name = launch.started.invocation.view, launch.command.model
+    if launch.path is None and target and target.process:
+        view = View(str(target.process.cwd or "/"), is_local=bool(target.process.cwd))
+    found = view.locate(name) if name and view.is_local else None
+    return ModelFolder(found if isinstance(found, Path) else None, caller.policy)
 
 
 def _command_of(before: Launch, after: Launch) -> str:

@@ -54,8 +54,10 @@ class Wait:
         url, advice = target.endpoint.url, "Wait until the engine's log says that it is up, then try again."
         try:
             async with self._caller.connect(target.endpoint) as http:
-                served = (await identify(http, model)).facts.model
-                if served is None:
+                facts = (await identify(http, model)).facts
+                if (served := facts.model) is None:
+                    if facts.why_no_model and facts.served_models:
+                        raise facts.why_no_model
                     return Loading(f"{url} lists no model.", advice)
                 request = {"model": served, "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
                 status = (await http.exchange("POST", ROUTES["chat"], request, patience_s=0)).status

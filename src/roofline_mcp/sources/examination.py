@@ -80,6 +80,10 @@ async def examine(recording: Recording) -> Examination:
 async def _ask_the_server(
     examined: Examination, session: Session, connection: Connection, repeat: int, progress: Progress
 ) -> None:
+    if refusal := connection.server.facts.why_no_model:
+        examined.checked.append(f"Nothing was sent again. {refusal.problem}")
+        examined.trial = "kept_out"
+        return
     examined.trial = "tried"
     first = next(iter(examined.judged.episodes), None)
     if first and not can_be_resent(first):

@@ -53,7 +53,13 @@ async def replay(pasted: Request, connection: Connection) -> tuple[Recording, st
 
 
 def prepare(request: Request, server: Server) -> tuple[Json, str]:
-    """The body to send to this server, and a sentence on what it lacks, if anything."""
+    """The body to send to this server, and a sentence on what it lacks, if anything.
+
+    Raises:
+        BadInput: its own model's name could make the server load that model.
+    """
+    if refusal := server.facts.why_no_model:
+        raise refusal
     body = make_inert(request.body)
     note = " Media, hosted tools and unknown fields were left out." if body != request.body else ""
     return body | ({"model": server.facts.model} if server.facts.model else {}), note
@@ -68,7 +74,7 @@ def in_mode(request: Json, *, streamed: bool) -> Json:
 async def narrow_refusal(refused: Turn, server: Server) -> tuple[Turn | None, str]:
     """The smallest turn that is refused alike, and a sentence on that. None where no smaller one could differ."""
     known = {sighting.signature.rule.leading_cause for sighting in find_signatures(refused.reply.error or "")}
-    if known & _LASTING_CAUSES or refused.reply.status in _LASTING_STATUSES:
+    if known & _LASTING_CAUSES or refused.reply.meant_status in _LASTING_STATUSES:
         return None, ""
     smallest, sent = await shrink(refused, partial(send_as_it_is, server, refused.request.api))
     ran_out = ", which is all that it may take" if sent == REQUEST_BUDGET else ""

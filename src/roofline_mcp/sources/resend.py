@@ -42,7 +42,7 @@ async def resend(request: Request, episode: Episode, server: Server, repeat: int
             break
         await progress(position, 2 * repeat, f"Sending turn {episode.number} again")
         turns.append(await sender.send(request.api, in_mode(body, streamed=request.streamed != bool(position % 2))))
-        if turns[0].reply.status in SHUT_OUT_STATUSES:
+        if turns[0].reply.meant_status in SHUT_OUT_STATUSES:
             return Resent(turns, done=f"Turn {episode.number} was sent again, and refused.{note}")
     resent = Resent(turns, done=f"Turn {episode.number} was sent again {len(turns)} times, whole and streamed.{note}")
     if _is_always_refused(turns):

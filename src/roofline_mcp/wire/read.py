@@ -1,5 +1,6 @@
 """From an HTTP exchange to a Reply."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,8 @@ from roofline_mcp.wire.sse import Stream, looks_like_stream, read_stream
 
 _WHOLE_READERS = {"chat": chat.read_whole, "messages": messages.read_whole, "responses": responses.read_whole}
 _STREAM_READERS = {"chat": chat.read_events, "messages": messages.read_events, "responses": responses.read_events}
+# What a 404 says when the route or the model is missing.
+_OF_AN_ADDRESS = re.compile(r"(?i)not.?found|exist|model|repo|snapshot|route|path|endpoint|url|post|404|/v1")
 _LONGEST_ERROR_PAGE = 2000
 
 
@@ -39,6 +42,8 @@ def read_reply(exchange: Exchange, api: Api | None = None) -> Reply:
     if draft.finished:
         _note_encoding(exchange.body, draft)
     reply = _reply(draft, api, request, streamed=stream is not None or asked_for_stream)
+    is_refusal = exchange.status == 404 and as_text(body.get("error")) and not _OF_AN_ADDRESS.search(reply.error or "")
+    reply = replace(reply, is_refusal_as_404=True) if is_refusal else reply
     return replace(reply, status=exchange.status, ending=exchange.ending, size=len(exchange.body))
 
 

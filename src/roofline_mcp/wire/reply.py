@@ -87,6 +87,12 @@ class Reply:
     # The server's message, from an error status or an error event.
     error: str | None = None
     defects: tuple[Defect, ...] = ()
+    # It has the status 404 for a request that arrived and was refused, as some servers give to every error.
+    is_refusal_as_404: bool = False
+
+    @property
+    def meant_status(self) -> int:
+        return 400 if self.is_refusal_as_404 else self.status
 
     @property
     def usable(self) -> bool:

@@ -12,6 +12,7 @@ _INSTALLS = (
     programs.ollama_program,
     programs.vllm_python,
     programs.sglang_python,
+    programs.mlx_lm_python,
     programs.litellm_program,
 )
 _SLOW_TO_START = {"vllm", "vllm_with_wrong_parser", "sglang", "healthy"}

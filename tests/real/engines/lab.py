@@ -10,10 +10,12 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
+from roofline_mcp.demo import scripted_model
 from tests.real.engines import llama_builds, programs
 from tests.real.engines.install import CACHE, INSIDE, run
-from tests.real.engines.model import MODEL, hub_cache, model_gguf, thinking_model_gguf
+from tests.real.engines.model import MODEL, hub_cache, mlx_model, model_gguf, thinking_model_gguf
 from tests.real.engines.process import Command, Running, free_port, running
+from tests.real.engines.script import Model, script_server
 
 CONTEXT_TOKENS = 32768
 # Two threads that wait for each other slow down tenfold when anything else runs on their cores.
@@ -65,6 +67,10 @@ class Lab(contextlib.ExitStack):
     def sglang(self, *flags: str) -> AbstractContextManager[Running]:
         return self.start(self.sglang_command(*flags))
 
+    def mlx_lm(self, *flags: str, model: Model = scripted_model.write) -> AbstractContextManager[Running]:
+        """With the model's files as they come, unless the flags name others."""
+        return self.start(self.mlx_lm_command("--model", str(mlx_model()), *flags, model=model))
+
     def llama_server_command(self, *flags: str) -> Command:
         return self._llama_server(programs.llama_server_program(), "-m", str(model_gguf()), *flags)
 
@@ -86,6 +92,12 @@ class Lab(contextlib.ExitStack):
         launcher = self._launcher("sglang", programs.sglang_python())
         flags = ("--device", "cpu", "--context-length", str(CONTEXT_TOKENS), *flags)
         return self._front_end(launcher, flags, {"SGLANG_HOST_IP": "127.0.0.1"}, "/ready")
+
+    def mlx_lm_command(self, *flags: str, model: Model = scripted_model.write, **settings: str) -> Command:
+        """All of mlx-lm's server over one tiny layer, which writes what `model` does. `settings` are variables."""
+        launcher, port = self._launcher("mlx_lm", programs.mlx_lm_python(), "mlx_lm.server"), free_port()
+        environ = self._environ(HF_HUB_OFFLINE="1", SCRIPT_URL=self.enter_context(script_server(model)).url, **settings)
+        return Command((str(launcher), *_address(port), *flags), environ, port)
 
     @contextlib.contextmanager
     def ollama(self, template: str | None, **settings: str) -> Iterator[Running]:
@@ -137,9 +149,9 @@ class Lab(contextlib.ExitStack):
         program.symlink_to(programs.llama_server_program())
         return self.enter_context(self.start(self._llama_server(program, "-m", str(model_gguf()), *ONE_SLOT)))
 
-    def _launcher(self, engine: str, python: Path) -> Path:
+    def _launcher(self, engine: str, python: Path, program: str | None = None) -> Path:
         """A script in place of the engine's own, so that the process table shows `python .../vllm serve ...`."""
-        launcher = self.folder / "bin" / engine
+        launcher = self.folder / "bin" / (program or engine)
         launcher.write_text(
             f"#!{python}\nimport sys\nsys.path.insert(0, {str(INSIDE)!r})\n"
             f"from {engine}_front_end import main\nif __name__ == '__main__':\n    main()\n"

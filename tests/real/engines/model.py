@@ -6,6 +6,7 @@ from pathlib import Path
 import jinja2
 
 from tests.real.engines.install import INSIDE, cached, python_env, run
+from tests.real.engines.programs import mlx_lm_python
 
 MODEL = "ibm-granite/granite-4.0-350m"
 THINKING_MODEL = "HuggingFaceTB/SmolLM3-3B"
@@ -43,6 +44,16 @@ def model_gguf() -> Path:
 def thinking_model_gguf() -> Path:
     """It takes a download of 6 GB, and `fast_llama_server_program` to run."""
     return _gguf(THINKING_MODEL, "Q4_0", "2 GB of free disk and 6 GB of memory")
+
+
+def mlx_model() -> Path:
+    """The model's tokenizer and template over one tiny layer, since MLX is too slow for real weights on a CPU."""
+
+    def build(folder: Path) -> None:
+        run([mlx_lm_python(), INSIDE / "make_mlx_model.py", model_folder(), folder / name], "20 MB of free disk")
+
+    name = MODEL.partition("/")[2]
+    return cached("mlx-model", name, build) / name
 
 
 def _gguf(model: str, quantization: str, needs: str) -> Path:

@@ -7,6 +7,7 @@ from tests.real.engines.install import conda_program, python_env
 VLLM_VERSION = "0.35.0"
 SGLANG_VERSION = "1.0.1"
 OLLAMA_VERSION = "0.24.0"
+MLX_LM_VERSION = "0.32.2"
 
 # Both engines require GPU libraries of several GB. These are the requirements that their front ends import.
 _VLLM_FRONT_END = """
@@ -43,6 +44,10 @@ def sglang_python() -> Path:
     alone = [f"sglang=={SGLANG_VERSION}", "xgrammar==0.2.9", "compressed-tensors==0.18.0"]
     alone += ["triton==3.9.0", "torchvision==0.28.0"]
     return python_env("sglang", *_SGLANG_FRONT_END.split(), no_deps=alone, with_torch=True) / "python"
+
+
+def mlx_lm_python() -> Path:
+    return python_env("mlx-lm", "mlx[cpu]==0.32.5", f"mlx-lm=={MLX_LM_VERSION}") / "python"
 
 
 def litellm_program() -> Path:

@@ -2,7 +2,7 @@
 
     python -m tests.real.engines.serve ENGINE [FLAG ...] [-- COMMAND ...]
 
-ENGINE is llama-server, vllm, sglang, ollama or ollama-bare. COMMAND finds the address in $ENGINE_URL.
+ENGINE is llama-server, vllm, sglang, mlx-lm, ollama or ollama-bare. COMMAND finds the address in $ENGINE_URL.
 """
 
 import os
@@ -21,6 +21,7 @@ _STARTERS = {
     "llama-server": Lab.llama_server,
     "vllm": Lab.vllm,
     "sglang": Lab.sglang,
+    "mlx-lm": Lab.mlx_lm,
     "ollama": lambda lab: lab.ollama(ollama_template()),
     "ollama-bare": lambda lab: lab.ollama(None),
 }

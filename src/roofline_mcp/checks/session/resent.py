@@ -44,7 +44,7 @@ def faults_when_resent(turn: Turn, episode: Episode) -> list[Issue] | None:
     reply, limit = turn.reply, turn.request.max_tokens
     is_our_cut = reply.finish == "length" and limit != episode.turn.request.max_tokens and reply.output_tokens == limit
     before = episode.turn.reply
-    is_shut_out = reply.status in SHUT_OUT_STATUSES and reply.status != before.status
+    is_shut_out = reply.meant_status in SHUT_OUT_STATUSES and reply.status != before.status
     is_refused_anew = is_shut_out or (reply.status >= 400 and before.error is None)
     if is_our_cut or is_refused_anew or reply.ending in ("timed_out", "stalled"):
         return None

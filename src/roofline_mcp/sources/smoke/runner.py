@@ -85,7 +85,10 @@ class SmokeRun:
         on_doubt: OnDoubt | None = None,
     ) -> None:
         if not front.server.facts.model:
-            raise BadInput(f"{front.stack.url} lists no model.", "Load one, or give its name as `model`.")
+            unlisted = BadInput(f"{front.stack.url} lists no model.", "Load one, or give its name as `model`.")
+            raise front.server.facts.why_no_model or unlisted
+        if behind and (refusal := behind.server.facts.why_no_model):
+            raise refusal
         self._front, self._options, self._progress, self._is_proxied = front, options, progress, behind is not None
         self._hop = _Hop(behind or front, options, on_doubt=on_doubt)
 
@@ -161,7 +164,9 @@ class _Hop:
             wording = samples.index(turn.sample) if turn.sample in samples else 0
             return places[turn.probe.name], turn.is_repeat, wording, turn.request.streamed
 
-        stack = replace(self._connection.stack, client=self._options.client, facts=self._sender.server.facts)
+        facts, known = self._sender.server.facts, self._connection.stack
+        version = known.engine_version or facts.version
+        stack = replace(known, client=self._options.client, facts=facts, engine_version=version)
         return Recording(
             stack,
             sorted(self._turns, key=place_of),
@@ -196,6 +201,7 @@ class _Hop:
             self._plan()
         await gather([self._send_first_wave, self._study, self._fetch_the_history_prompt])
         self._raise_if_all_refused()
+        self._sender.server = self._sender.server.with_release_in(t.exchange for t in self._turns if t.exchange)
         await self._learn_window()
         for probe in sorted(self._probes, key=lambda probe: probe.is_slow):
             if probe.runs_late:
