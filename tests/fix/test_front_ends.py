@@ -142,7 +142,7 @@ async def test_a_launch_gets_its_front_ends_flags_and_names(render, launch, befo
 async def test_a_format_that_only_the_engine_reads_gets_no_name(render, launch, advice):
     result = await render(f"{launch} /w/LFM2-1.2B")
     assert (result["flags"], result["diff"], result["exit_code"]) == ([], "", 2)
-    assert any(advice in warning for warning in result["warnings"])
+    assert advice in result["next_step"]
 
 
 async def test_a_name_of_the_python_parsers_is_refused_as_an_override(render):
@@ -219,6 +219,17 @@ def test_a_finding_has_the_front_ends_flags(command, flags):
     assert shlex.join(finding.flags) == flags
 
 
+def test_no_flags_are_found_for_a_format_that_is_read_with_none():
+    call = '<|channel|>commentary to=functions.ls <|constrain|>json<|message|>{"path": "."}<|call|>'
+    findings = explain(f"The call comes back in content as text:\n{call}", command=f"{RUST} {OSS}")
+    assert findings
+    assert not any(each.flags or each.fix.startswith("Start the engine with") for each in findings)
+
+
+async def test_the_summary_has_the_flags_of_the_front_end(render):
+    assert "`--router-tool-call-parser qwen_coder`" in (await render(f"{TOGETHER} {CODER} --grpc-mode"))["summary"]
+
+
 def test_a_parser_that_auto_chose_is_not_called_missing():
     assert "parser_suits_model" in evidence_in("It fails.", command=f"{RUST} {CODER}").facts
     assert "tool_parser_unset" not in evidence_in("It fails.", command=f"{RUST} {OSS}").facts
@@ -239,6 +250,10 @@ def test_a_paste_shows_its_front_end(text, engine, front):
 
 
 def test_no_bug_of_the_python_parsers_is_named():
-    for bug in (bug for bug in bugs() if bug.program == "vllm" and bug.says and bug.fixed_in):
-        text, release = bug.says[0].replace("…", "x"), bug.since or "0.9.0"
-        assert not any(each.upstream_report for each in explain(text, command=f"{RUST} m", engine_version=release))
+    def names_it(bug, start):
+        findings = explain(bug.says[0].replace("…", "x"), command=f"{start} m", engine_version=bug.since or "0.9.0")
+        return any(finding.upstream_report for finding in findings)
+
+    with_a_message = [bug for bug in bugs() if bug.program == "vllm" and bug.says]
+    assert any(names_it(bug, "vllm serve") for bug in with_a_message)
+    assert not any(names_it(bug, RUST) for bug in with_a_message)

@@ -271,3 +271,13 @@ async def test_a_modelfile_is_told_of_its_context_only_if_it_may_be_small(line, 
     save(tmp_path, {"Modelfile": f"FROM qwen3:8b\n{line}\n"})
 
     assert sum("num_ctx" in warning for warning in (await render(file="Modelfile"))["warnings"]) == count
+
+
+async def test_the_command_of_a_nim_is_shown_as_it_is_written(render, tmp_path):
+    start, image = f"docker run -e NIM_MODEL_PATH={CODER}", "nvcr.io/nim/nvidia/model-free-nim:2.0.2"
+    save(tmp_path, {"start.sh": f"{start} {image}\n"})
+
+    result = await render(file="start.sh")
+
+    passed = "NIM_PASSTHROUGH_ARGS=--enable-auto-tool-choice --tool-call-parser qwen3_coder"
+    assert result["command"] == f"{start} -e '{passed}' {image}"

@@ -87,8 +87,12 @@ def _of_a_bug(action: LeaveBug, fitter: Fitter, door: Door) -> Iterator[str | No
 def _of_flags(cause: str, fix: Fix, stack: Stack) -> Iterator[str]:
     flags = words_not_in_force(fix, stack) or fix.in_words
     if fix.registry.parsers.is_auto_by_default and not fix.release and (unwanted := _flags_to_drop(fix, stack)):
-        yield f"Take {unwanted} out of the launch command{f', and give it {flags}' if flags else ''}."
-        yield next(iter(fix.needs), f"{title_of(fix.front)} then goes by the model.")
+        if flags:
+            yield f"Take {unwanted} out of the launch command, and give it {flags}."
+        elif fix.needs:
+            yield f"{title_of(fix.front)} has no parser for this model. {fix.needs[0]}"
+        else:
+            yield f"Take {unwanted} out of the launch command: {title_of(fix.front)} then goes by the model."
     elif cause == "parser_name_unknown":
         if fix.release:
             yield f"Upgrade {title_of(fix.engine)} to {fix.release} or later, which has a parser of that name."

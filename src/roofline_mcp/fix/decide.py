@@ -100,7 +100,9 @@ def fix_for_causes(diagnosis: Diagnosis, causes: Sequence[str], proved: Fix | No
         return _with_a_later_release(diagnosis, registry) if is_refused else None
     if known_engine(registry.engine).parsers.chosen != "named":
         return _with_parsing_on(recommended, diagnosis.stack, mended)
-    return _with_named_parsers(_as_proved(recommended, proved), diagnosis, {PARSER_CAUSES[cause] for cause in mended})
+    fix = _with_named_parsers(_as_proved(recommended, proved), diagnosis, {PARSER_CAUSES[cause] for cause in mended})
+    # All that it asks for may be what a front end does by itself.
+    return None if registry.front_end and not (fix.in_words or fix.settings.unset) else fix
 
 
 def with_unblamed_parsers(recommended: Fix, diagnosis: Diagnosis, model: Detection) -> Fix:

@@ -133,7 +133,7 @@ class Candidates:
             yield from add_flags(self._new_words(None))
 
     def _after_the_last_word(self) -> Iterator[Patch]:
-        for word in [*self.started.invocation.wrapper, *self._words][-1:]:
+        for word in [*self.started.invocation.open_wrapper, *self._words][-1:]:
             is_the_model = any(not found.flag and found.end == len(self._words) for found in self.started.occurrences)
             for slot in word.slots[-1:] if is_the_model else reversed(word.slots):
                 yield from placement.added(self._new_words(None), slot, slot)

@@ -323,4 +323,4 @@ def _rest(started: Started, changing: Mapping[str, Wanted]) -> list[str]:
     for found in reversed(started.occurrences):
         if found.option and found.option.name in changing:
             del argv[found.start : found.end]
-    return [word for word in (*texts(started.invocation.wrapper), *argv) if word]
+    return [word for word in (*texts(started.invocation.open_wrapper), *argv) if word]

@@ -73,6 +73,8 @@ class Invocation:
     add_flags: Callable[[Sequence[str]], Iterable[Patch]] | None = None
     # Writes a variable, by its name and its value, into a container's environment.
     add_variable: Callable[[str, str], Iterable[Patch]] | None = None
+    # The container's own words, where an image's variables have added to them in `words`.
+    own_words: Sequence[Word] | None = None
     # By an option's name, the variable that a wrapper makes its flag from.
     option_variables: Mapping[str, str] = field(default_factory=dict)
     # The branches of a script that ran before it only if some program succeeded.
@@ -87,3 +89,13 @@ class Invocation:
     is_partial: bool = False
     workload: Workload | None = None
     compose_files: tuple[Path, ...] = ()
+
+    @property
+    def open_wrapper(self) -> Sequence[Word]:
+        """The `wrapper`, unless the engine's flags are in variables that it sets, and do not simply follow it."""
+        return self.wrapper if self.own_words is None else ()
+
+    @property
+    def whole(self) -> list[Word]:
+        """The wrapper and the words, with none twice."""
+        return [*self.wrapper, *(self.own_words if self.wrapper and self.own_words is not None else self.words)]

@@ -64,7 +64,7 @@ def unwrapped(invocation: Invocation, sources: Sources) -> Invocation | None:
     return replace(
         invocation,
         words=words,
-        wrapper=(),
+        own_words=invocation.words,
         program=Program(engine, start, repository or None),
         model=_model_of(wrapper, repository, environ) or invocation.model,
         option_variables={**wrapper.variables, **(wrapper.older_variables if is_older else {})},

@@ -146,7 +146,7 @@ def _fresh_command(engine: Front, model: str | None, flags: list[str]) -> str | 
 def _outcome(fix: Fix, proposal: Proposal, launch: Launch | None, door: Door, *, is_known: bool) -> tuple[str, str]:
     is_any_release = launch and fix.registry.fit != "exact"
     release = title_of(fix.front) if is_any_release else fix.registry.title
-    words = settings_in_words(fix.engine, fix.settings)
+    words = settings_in_words(fix.front, fix.settings)
     flags = words or "no parser flag"
     if proposal.refusal:
         return f"{proposal.refusal.problem} There is no diff.", proposal.refusal.next_step
@@ -154,6 +154,8 @@ def _outcome(fix: Fix, proposal: Proposal, launch: Launch | None, door: Door, *,
         return no_flags, door.say("See `warnings`, then {call:run_smoke}.")
     if fix.no_chat and not words:
         return fix.no_chat, door.say("If it does chat, name {option:tool_parser}.")
+    if fix.registry.front_end and fix.call_format and fix.needs and not (words or fix.candidates["tool"]):
+        return f"{release} has no tool parser that is known to read this model.", fix.needs[0]
     if not is_known and not proposal.changes_command:
         next_step = door.say("Give `model` as the model's folder or template file, or name {option:tool_parser}.")
         if fix.withheld:
@@ -177,6 +179,8 @@ def _outcome(fix: Fix, proposal: Proposal, launch: Launch | None, door: Door, *,
         next_step = door.say("Apply `diff`, restart the engine with `command`, then {call:run_smoke}.")
     else:
         next_step = door.say("Restart the engine with `command`, then {call:run_smoke}.")
+    if fix.settings.unset and not words:
+        return f"The change takes parser flags out for {release}. Nothing has been written.", next_step
     return f"The change gives {release} {flags}. Nothing has been written.", next_step
 
 

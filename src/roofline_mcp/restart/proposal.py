@@ -157,6 +157,5 @@ def _spelled(launch: Launch) -> str:
     """Pasted text comes back whole, to be pasted again. A file gives the command that it comes down to."""
     if launch.path is None:
         return launch.sources.open(None).text.strip()
-    invocation = launch.started.invocation
-    words = [word.value for word in (*invocation.wrapper, *invocation.words)]
+    words = [word.value for word in launch.started.invocation.whole]
     return " ".join(word.shown if word.unknowns else shlex.quote(word.text) for word in words).removeprefix("exec ")
