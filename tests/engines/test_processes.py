@@ -50,6 +50,21 @@ def test_an_engine_is_found_with_its_flags_interpreter_and_folder(start, tmp_pat
     assert (engine.python, engine.cwd) == (Path(sys.executable), tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("command", "how"), [("vllm-rs serve", {"native": True}), ("vllm serve", {"VLLM_USE_RUST_FRONTEND": "1"})]
+)
+def test_a_front_end_shows_in_the_command_or_the_environment(start, command, how):
+    start(f"{command} org/model --port 8123", **how)
+    [engine] = find_engines()
+    assert (engine.command.engine, engine.command.front_end) == ("vllm", "vllm-rust")
+
+
+@pytest.mark.parametrize("worker", ["dynamo.vllm --model org/m", "sglang.launch_server --model org/m --grpc-mode"])
+def test_a_worker_that_takes_no_requests_is_no_server(start, worker):
+    start(f"-m {worker}")
+    assert find_engines() == []
+
+
 def test_the_address_may_come_from_the_environment(start):
     start("ollama serve", native=True, OLLAMA_HOST="0.0.0.0:8123")
     [engine] = find_engines()

@@ -23,7 +23,8 @@ from roofline_mcp.models.detect import detect_name
 from roofline_mcp.models.detection import Detection
 from roofline_mcp.operations.dispatch import call_tool
 from roofline_mcp.recording.recording import Stack
-from roofline_mcp.sources.paste.hints import Hints, read_stack
+from roofline_mcp.sources.paste.hints import Hints
+from roofline_mcp.sources.paste.read import read_paste
 from roofline_mcp.vocabulary import KINDS, FrontEndName
 from tests.engines.replay import Replay, answer, model_list
 from tests.support.explaining import evidence_in, explain
@@ -37,6 +38,7 @@ DYNAMO = "python3 -m dynamo.vllm --model"
 SWITCH, TOOL, REASONING = "--enable-auto-tool-choice", "--tool-call-parser", "--reasoning-parser"
 # Paths that do not exist, so that only their names tell the family and nothing is downloaded.
 CODER, QWEN, OSS = "/w/Qwen3-Coder-30B-A3B-Instruct", "/w/Qwen3.6-27B", "/w/gpt-oss-20b"
+RUST_LOG = "(Rust pid=7) INFO 12-31 23:39:10 [hf.rs:149] loaded chat backend with Hugging Face model files"
 XML_CALL = "<tool_call>\n<function=ls>\n<parameter=path>\n.\n</parameter>\n</function>\n</tool_call>"
 
 
@@ -233,19 +235,20 @@ async def test_the_summary_has_the_flags_of_the_front_end(render):
 def test_a_parser_that_auto_chose_is_not_called_missing():
     assert "parser_suits_model" in evidence_in("It fails.", command=f"{RUST} {CODER}").facts
     assert "tool_parser_unset" not in evidence_in("It fails.", command=f"{RUST} {OSS}").facts
+    assert "tool_parser_unset" not in evidence_in(f"non-default args: {{'port': 1}}\n{RUST_LOG}").facts
 
 
 @pytest.mark.parametrize(
     ("text", "engine", "front"),
     [
-        ("(Rust pid=7) ERROR 12-31 [cmd/src/main.rs:158] process failed", "vllm", "vllm-rust"),
+        (RUST_LOG, "vllm", "vllm-rust"),
         ("I run vllm-rs serve org/m --port 1 and get no calls", "vllm", "vllm-rust"),
         ("vLLM with VLLM_USE_RUST_FRONTEND=0 gives no calls", "vllm", "vllm"),
         ("I run vllm.rs and get no calls", "vllm.rs", "vllm.rs"),
     ],
 )
 def test_a_paste_shows_its_front_end(text, engine, front):
-    stack = read_stack(Hints(), text)
+    stack = read_paste(text, Hints())[0].stack
     assert (stack.engine, stack.front) == (engine, front)
 
 

@@ -128,11 +128,7 @@ def _command_facts(command: EngineCommand) -> Facts:
             facts["speculative"] = "Speculative decoding is on."
         if flag in _PENALTIES:
             facts["repetition_penalised"] = f"The launch command sets `{flag}`."
-        if (
-            _PARSER_FLAG.fullmatch(flag)
-            and find_option(command.engine, flag) is None
-            and not find_option(command.front, flag)
-        ):
+        if _PARSER_FLAG.fullmatch(flag) and not (find_option(command.engine, flag) or find_option(command.front, flag)):
             facts["foreign_parser_flag"] = f"{title_of(command.engine)} has no flag `{flag}`."
     return facts
 

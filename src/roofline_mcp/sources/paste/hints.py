@@ -62,7 +62,7 @@ def read_stack(hints: Hints, text: str) -> Stack:
     client, other_client = _client_meant(typed_client, text)
     facts = None if command and command.tool_parser else _parsers_in(f"{typed_command}\n{text}", engine)
     if front_end := _front_end_in(f"{typed_engine}\n{typed_command}\n{text}", engine):
-        facts = replace(facts or ServerFacts(), front_end=front_end)
+        facts = _behind(front_end, facts or ServerFacts())
     stack = Stack(
         engine=engine,
         other_engine=other_engine,
@@ -214,14 +214,25 @@ def _parser_names(kind: Kind, engine: Engine | None) -> frozenset[str]:
 
 def engine_in(text: str) -> Engine | None:
     lowered = text.lower()
+    # Only a front end that is a server in its own right has messages that give its engine away.
     by_rank = (*engines_by_rank(), *(known for known in known_front_ends() if known.identity.owned_by))
     return next((engine.name for engine in by_rank if re.search(engine.mentioned_as, lowered)), None)
 
 
 def _front_end_in(text: str, engine: Engine | None) -> FrontEndName | None:
+    """Of two that are mentioned, the one that is a special case of the other."""
     lowered = text.lower()
     mentioned = (known.front_end for known in known_front_ends() if re.search(known.mentioned_as, lowered))
-    return next((each.name for each in reversed(list(mentioned)) if each and each.engine == engine), None)
+    fitting = [front_end for front_end in mentioned if front_end and front_end.engine == engine]
+    return max(fitting, key=lambda front_end: bool(front_end.like)).name if fitting else None
+
+
+def _behind(front_end: FrontEndName, facts: ServerFacts) -> ServerFacts:
+    """A list of arguments that names no parser does not show that a front end has chosen none."""
+    if known_engine(front_end).parsers.is_auto_by_default:
+        has_tool, has_reasoning = facts.has_tool_parser or None, facts.has_reasoning_parser or None
+        facts = replace(facts, has_tool_parser=has_tool, has_reasoning_parser=has_reasoning)
+    return replace(facts, front_end=front_end)
 
 
 def _own_client_in(text: str) -> str | None:
