@@ -1,7 +1,6 @@
 """LM Studio, TensorRT-LLM, TabbyAPI and LMDeploy, on stand-ins, and an engine that is none of ours."""
 
 import functools
-import re
 import shutil
 import socket
 import subprocess
@@ -10,6 +9,7 @@ from dataclasses import replace
 
 import pytest
 
+from roofline_mcp import urls
 from roofline_mcp.catalog.registry import registry_for
 from roofline_mcp.clients.fit import route_state
 from roofline_mcp.demo.scripted_model import MODEL_FOLDER
@@ -19,10 +19,11 @@ from roofline_mcp.engines.identify import identify
 from roofline_mcp.errors import BadInput, Unreachable
 from roofline_mcp.fix.recommend import recommend
 from roofline_mcp.models.detect import detect_name
+from roofline_mcp.observations import Observation, Symptom
 from roofline_mcp.operations import diagnose_backend, recommend_parsers, render_client_config
 from roofline_mcp.wire.client import Http
 from tests.support import read_engines
-from tests.support.explaining import explain
+from tests.support.explaining import explain, findings_for
 from tests.support.transports import InMemory
 
 pytestmark = pytest.mark.anyio
@@ -217,6 +218,13 @@ def test_a_report_gets_the_engines_own_fix(evidence, hints, cause, words):
     assert (first.cause, words in first.fix) == (cause, True), first
 
 
+def test_a_session_that_shows_no_engine_gets_no_flags():
+    seen = [Observation(Symptom.CALL_AS_TEXT, "A call came as text.", text=XML_CALL)]
+    pasted, in_session = (findings_for(seen, circumstances=facts)[0] for facts in ({}, {"in_session": ""}))
+    assert "--tool-call-parser qwen3_coder" in pasted.fix
+    assert ("--" in in_session.fix, "Qwen3-Coder XML" in in_session.fix) == (False, True)
+
+
 def found(pid):
     return next((engine for engine in processes.find_engines() if engine.pid == pid), None)
 
@@ -241,7 +249,7 @@ def test_its_process_is_found(tmp_path, script, words, expected):
         process.stdout.readline()
         engine = found(process.pid)
         process.communicate(b"\n")
-    assert (engine and (engine.command.engine, int(re.split(":", engine.url)[-1]))) == expected
+    assert (engine and (engine.command.engine, urls.port(engine.url))) == expected
 
 
 @pytest.mark.parametrize("is_serving", [True, False])

@@ -36,11 +36,12 @@ STACKS["unrecognised"] = Stack(url="http://127.0.0.1:1")
 ALL_RULES = [*rules(), *(signature.rule for signature in signatures())]
 # What the engines have besides the options that we read. Source: their --help, and their lists of variables.
 ALSO_HAS = {
-    "vllm": "--speculative-config --enable-reasoning --no-enable-prefix-caching VLLM_TOOL_PARSE_REGEX_TIMEOUT_SECONDS",
+    "vllm": "--speculative-config --enable-reasoning --no-enable-prefix-caching --enable-prefix-caching "
+    "VLLM_TOOL_PARSE_REGEX_TIMEOUT_SECONDS",
     "sglang": "--speculative-algorithm --disable-radix-cache SGLANG_FORWARD_UNKNOWN_TOOLS",
     "llamacpp": "--spec-type --model-draft --no-prefill-assistant --swa-full --ctx-checkpoints --cache-ram "
-    "--mmproj --no-cache-prompt LLAMA_ARG_CACHE_PROMPT",
-    "ollama": "OLLAMA_KEEP_ALIVE num_ctx num_predict Modelfile",
+    "--mmproj --checkpoint-min-step --cache-prompt --no-cache-prompt LLAMA_ARG_CACHE_PROMPT",
+    "ollama": "OLLAMA_KEEP_ALIVE num_ctx num_predict Modelfile --modelfile",
     "lmstudio": "--context-length lms",
     "tabbyapi": "cache_size draft_mode tabby_config.yml tabby_template.jinja",
     "lmdeploy": "--speculative-algorithm --quant-policy",

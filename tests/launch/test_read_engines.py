@@ -116,6 +116,7 @@ async def test_another_programs_script_or_yaml_is_not_tabbyapi(caller, text):
         ("docker run ghcr.io/huggingface/text-generation-inference:3.3 --model-id Qwen/Qwen3-8B", "Text Generation"),
         ("python -m llama_cpp.server --model Qwen3-8B.gguf --port 1", "llama-cpp-python"),
         ("./koboldcpp --model Qwen3-8B.gguf --jinja --port 1", "KoboldCpp"),
+        ("docker run someone/vllm-mlx --model mlx-community/Qwen3-8B-4bit", "vllm-mlx"),
         ("aphrodite run Qwen/Qwen3-8B --tool-call-parser mistral", "Aphrodite"),
     ],
 )
@@ -123,6 +124,12 @@ async def test_an_engine_that_is_none_of_ours_gets_the_format_and_no_flags(calle
     with pytest.raises(BadInput, match=f"starts {title}.*Hermes JSON.*<think>") as refusal:
         await render(caller, command=command)
     assert "--" not in str(refusal.value)
+
+
+async def test_tensorrt_llms_yaml_is_given_no_parser_key(caller):
+    text = "enable_chunked_prefill: true\ntensor_parallel_size: 2\nkv_cache_config:\n  dtype: fp8\n"
+    result = await render(caller, command=text, model="Qwen2.5-7B-Instruct")
+    assert (result.diff, result.flags) == ("", ["--tool_parser", "qwen3"])
 
 
 async def test_a_folder_that_is_named_after_another_engine_is_no_sign_of_it(caller):

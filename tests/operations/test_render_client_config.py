@@ -148,7 +148,7 @@ async def test_an_ssh_destination_cannot_carry_an_option_or_a_command(caller, se
 async def test_a_name_that_cannot_be_pasted_is_refused(caller, server, name):
     server.name = name
 
-    with pytest.raises(BadInput, match="--served-model-name"):
+    with pytest.raises(BadInput, match="plain name"):
         await render(caller, "claude-code", url=server.url)
 
 

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from roofline_mcp.catalog.engines import Readers, known_engine
 from roofline_mcp.catalog.location import read_resource
-from roofline_mcp.vocabulary import Front, Kind
+from roofline_mcp.vocabulary import Engine, Front, Kind
 
 # A tag, in any format, that has to do with a call.
 _CALL_TAG = re.compile(
@@ -54,7 +54,7 @@ class CallFormat(Markup):
     marker: str
     bare: bool = False
     reasoning: str | None = None
-    note: str | None = None
+    plugin_for: Engine | None = None
     call_id: str | None = None
     misspelt: str | None = None
     tokens: Sequence[str] = ()

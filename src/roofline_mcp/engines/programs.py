@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 
 from roofline_mcp.catalog.engines import Syntax, engines_by_rank, known_engine, known_front_ends
+from roofline_mcp.catalog.programs import first_mentioned
 from roofline_mcp.vocabulary import Engine, Front, FrontEndName
 
 # These take an engine's name as text, and do not start it.
@@ -81,7 +82,8 @@ def _unwrapped(argv: Sequence[str]) -> list[str]:
 
 def engine_of_image(image: str) -> Engine | None:
     name = image.lower()
-    if _NOT_THE_ENGINE.search(name.partition(":")[0]):
+    is_another_engine = first_mentioned("engines", name.rpartition("/")[2].partition(":")[0])[0]
+    if is_another_engine or _NOT_THE_ENGINE.search(name.partition(":")[0]):
         return None
     return next((engine for engine, syntax in _syntaxes() if syntax.image and re.search(syntax.image, name)), None)
 

@@ -177,7 +177,8 @@ def reasons(detection: Detection, suitable: Suitable, registry: Registry) -> Ite
         if reasoning.best == AUTO:
             yield f"It moves thinking ({title}) out of `content` with no flag."
         elif reasoning.best:
-            yield f"`{reasoning.best}` moves thinking ({title}) out of `content`; leave it off only to keep raw text."
+            parser = "Its reasoning parser" if reasoning.best == "true" else f"`{reasoning.best}`"
+            yield f"{parser} moves thinking ({title}) out of `content`; leave it off only to keep raw text."
         elif not needs_no_parser(detection, registry.engine, "reasoning"):
             yield f"No parser there reads its thinking ({title}), which will stay in `content`."
     elif not detection.reasoning and detection.confidence != "unknown":
@@ -197,13 +198,18 @@ def other_needs(fix: Fix, call_format: str | None, detection: Detection) -> Iter
         return
     markup = formats.call_format(call_format)
     if not fix.parser("tool"):
-        yield markup.note or _elsewhere(markup, fix)
+        yield _elsewhere(markup, fix)
     elif package := markup.readers(fix.front).package:
         yield f"Install the `{package}` package beside {title}."
 
 
 def _elsewhere(markup: CallFormat, fix: Fix) -> str:
     """Where a format is read that has no parser here."""
+    if markup.plugin_for:
+        plugin = f"The model's repository has a parser plugin for {title_of(markup.plugin_for)}"
+        if markup.plugin_for != fix.front:
+            return f"{plugin}, so serve it with that."
+        return f"{plugin}: load it with {known_engine(fix.front).options['tool_parser_plugin'].flag}."
     if fix.registry.front_end and markup.readers(fix.engine).names:
         return fix.registry.parsers.advice["no_parser"]
     return _other_engines(markup, fix.engine)

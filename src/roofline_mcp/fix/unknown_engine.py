@@ -10,11 +10,11 @@ def in_plain_words(model: Detection) -> str:
     if model.shows_tools is False:
         return f"The template of {model.model} never shows tools, so no parser will help until it is replaced."
     if not model.call_format:
-        return "Set its tool parser to the one for the model's call format, which its files or Hugging Face id tell."
+        return "Give `model` as the model's folder or Hugging Face id, to learn which call format it must read."
     words = f"Set its tool parser to the one for {_described(formats.call_format(model.call_format))}."
     if model.reasoning:
         words += f" Set its reasoning parser to the one for {_described(formats.reasoning_style(model.reasoning))}."
-    return f"{words} Its own help has the flags and the names."
+    return f"{words} Its own help says whether it has them, and how to set them."
 
 
 def _described(markup: formats.Markup) -> str:

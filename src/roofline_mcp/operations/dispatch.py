@@ -117,7 +117,8 @@ def _read_arguments(tool: str, model: type[ToolArguments], given: Mapping[str, A
         raise BadInput(f"{shown_as} needs `{name}`.", "Call it again with that argument.")
     shown = excerpt(str(mistake["input"]), 60)
     if choices := _choices(tool, name):
-        raise BadInput(f"`{name}` cannot be `{shown}`.", did_you_mean(shown, choices))
+        otherwise = " For any other engine, detect the model's call format." if name == "engine" else ""
+        raise BadInput(f"`{name}` cannot be `{shown}`.", did_you_mean(shown, choices) + otherwise)
     raise BadInput(f"`{name}` cannot be `{shown}`.", f"{excerpt(mistake['msg'])}.")
 
 
