@@ -13,7 +13,14 @@ from roofline_mcp.json_values import parse_json
 from roofline_mcp.sources.transcripts.transcript import dashed
 
 MODEL = "lab/coder"
-CLIENTS = ("claude-code", "codex", "qwen-code", "opencode")
+# Those that write a file of JSON lines, and all.
+IN_LINES = ("claude-code", "codex", "qwen-code", "pi")
+CLIENTS = (*IN_LINES, "opencode")
+# They move a client's transcripts out of the home folder.
+HOME_VARIABLES = (
+    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "QWEN_HOME", "QWEN_RUNTIME_DIR", "XDG_DATA_HOME"),
+    *("PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR"),
+)
 _START = 1_790_000_000
 
 
@@ -121,6 +128,37 @@ def _qwen_code(steps, folder, session):
             yield record("tool_result", now + 2, message=message, toolCallResult=outcome)
 
 
+def _pi_messages(steps):
+    """Each with the time at which it was written."""
+    yield _START, {"role": "user", "content": [{"type": "text", "text": "Mend the build."}]}
+    for step, key, now, tokens, cached in _timed(steps):
+        reply = {"role": "assistant", "api": "openai-completions", "model": MODEL, "timestamp": now * 1000}
+        if step.refusal:
+            error = f"400: {json.dumps({'message': step.refusal})}"
+            yield now + 1, reply | {"content": [], "stopReason": "error", "errorMessage": error}
+            continue
+        reply["usage"] = {"input": tokens - cached, "output": 20, "cacheRead": cached, "cacheWrite": 0}
+        if not step.arguments:
+            yield now + 1, reply | {"content": [{"type": "text", "text": step.text}], "stopReason": "stop"}
+            continue
+        values, text = parse_json(step.arguments), step.result
+        call = {"type": "toolCall", "id": key, "name": "read", "arguments": values or {}}
+        if not values:
+            call["argumentsError"] = f"Unexpected end of JSON input\n\nReceived arguments:\n{step.arguments}"
+            text = f'Invalid arguments for tool "read": {call["argumentsError"]}'
+        yield now + 1, reply | {"content": [call], "stopReason": "toolUse"}
+        result = {"toolCallId": key, "content": [{"type": "text", "text": text}], "isError": not values}
+        yield now + 2, {"role": "toolResult", **result}
+
+
+def _pi(steps, folder, session):
+    yield {"type": "session", "version": 3, "id": session, "timestamp": _stamp(_START), "cwd": str(folder)}
+    yield {"type": "model_change", "id": "0", "parentId": None, "timestamp": _stamp(_START), "modelId": MODEL}
+    for number, (now, message) in enumerate(_pi_messages(steps), 1):
+        marks = {"id": str(number), "parentId": str(number - 1), "timestamp": _stamp(now)}
+        yield {"type": "message", **marks, "message": message}
+
+
 def _opencode(steps):
     yield {"role": "user", "time": {"created": _START * 1000}}, [{"type": "text", "text": "Mend the build."}]
     for step, key, now, tokens, cached in _timed(steps):
@@ -169,6 +207,7 @@ def write_transcript(client, steps, home, folder) -> Path:
         "claude-code": (f".claude/projects/{project}/{session}.jsonl", _claude_code),
         "codex": (f".codex/sessions/2026/09/21/rollout-2026-09-21T14-13-20-{session}.jsonl", _codex),
         "qwen-code": (f".qwen/projects/{project}/chats/{session}.jsonl", _qwen_code),
+        "pi": (f".pi/agent/sessions/-{str(folder).replace('/', '-')}--/2026-09-21T14-13-20_{session}.jsonl", _pi),
         "opencode": (".local/share/opencode/opencode.db", None),
     }[client]
     (path := home / place).parent.mkdir(parents=True, exist_ok=True)

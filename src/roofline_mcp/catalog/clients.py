@@ -34,6 +34,7 @@ class Shape:
     tool_count: int = 0
     prompt_tokens: int = 0
     max_tokens: int | None = None
+    budget_field: str = "max_tokens"
     tolerates: Sequence[str] = ()
 
     @property

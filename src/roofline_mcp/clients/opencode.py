@@ -68,8 +68,8 @@ def through_tap(tap: Tapped) -> Start:
     overlay: Json = {"provider": {name: {"options": {"baseURL": f"{tap.url}/v1"}} for name in tapped}}
     if chosen not in tapped:
         models = [(name, model) for name in tapped for model in as_dict(at(providers, name, "models"))]
-        served = [(name, model) for name, model in models if tap.facts.listed_name(model)]
-        overlay = merged(overlay, {"model": "/".join((served or models)[0])} if models else _own_provider(tap, own))
+        best = tap.best_of(models)
+        overlay = merged(overlay, {"model": "/".join(best)} if best else _own_provider(tap, own))
     env = {KEY_VARIABLE: tap.key} if PROVIDER in overlay["provider"] else {}
     return Start(env | {_INLINE: json.dumps(merged(inline, overlay))}, tap.words)
 

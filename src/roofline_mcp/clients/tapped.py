@@ -39,6 +39,8 @@ class Tapped:
     environ: Mapping[str, str] = field(default_factory=dict, repr=False)
     # Those after the client's own name.
     words: Sequence[str] = field(default=(), repr=False)
+    # False for a wrapper script, which can be given only variables.
+    takes_words: bool = True
 
     @property
     def model(self) -> str | None:
@@ -61,9 +63,20 @@ class Tapped:
         except BadInput:
             return False
 
+    def in_place_of(self, address: str) -> str:
+        """The tap's address, with `/v1` where this one has it. A client adds that itself for some APIs."""
+        return f"{self.url}/v1" if address.rstrip("/").endswith("/v1") else self.url
+
+    def best_of(self, models: Sequence[tuple[str, str]]) -> tuple[str, str] | None:
+        """Of the user's providers and their models, the first that is served, or else the first."""
+        return next((pair for pair in models if self.facts.listed_name(pair[1])), models[0] if models else None)
+
     def scratch_file(self, document: Json) -> str:
         """For settings that may hold the user's keys, which other users could read in an argument."""
-        files.write_atomically(path := self.scratch / "settings.json", json.dumps(document).encode())
+        return self.scratch_text("settings.json", json.dumps(document))
+
+    def scratch_text(self, name: str, text: str) -> str:
+        files.write_atomically(path := self.scratch / name, text.encode())
         return str(path)
 
 
@@ -99,7 +112,7 @@ def start_through_tap(command: Sequence[str], client: KnownClient | None, tap: T
         return Start(env | for_any, command)
     place = _place_of(client, command)
     words = command[place + 1 :] if place is not None else ()
-    start: Start = module_of(client).through_tap(replace(tap, words=words))
+    start: Start = module_of(client).through_tap(replace(tap, words=words, takes_words=place is not None))
     if place is None:
         return Start({**env, **for_any, **start.env}, command, lacks_arguments=bool(start.words))
     return Start({**env, **start.env}, [*command[: place + 1], *start.words])

@@ -4,7 +4,7 @@ import re
 
 _HEAD = 256_000
 _OF_OUR_READERS = re.compile(
-    r'"(?:parentUuid|session_?[Ii][Dd]|leafUuid|messageId|payload|thread_id|ses_\w+|roofline-mcp recording)"'
+    r'"(?:parent(?:Uuid|Id)|session_?[Ii][Dd]|leafUuid|messageId|payload|thread_id|ses_\w+|roofline-mcp recording)"'
     r"|\A(?:\s*recording-|SQLite format 3)"
 )
 _JSON_AT_THE_TOP = re.compile(r"(?:.*\n){0,6}[\s\ufeff]*+\[?\s*+\{")

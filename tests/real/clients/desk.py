@@ -22,6 +22,7 @@ HEADLESS = {
     "qwen-code": ("qwen", "-p"),
     "codex": ("codex", "exec", "--skip-git-repo-check"),
     "opencode": ("opencode", "run"),
+    "pi": ("pi", "-p"),
 }
 
 

@@ -13,6 +13,7 @@ _COMMANDS = {
     "qwen-code": ("qwen", ".bin/qwen"),
     "codex": ("codex", ".bin/codex"),
     "opencode": ("opencode", "opencode-linux-*/bin/opencode"),
+    "pi": ("pi", ".bin/pi"),
 }
 
 
@@ -25,7 +26,7 @@ def ssh_folder() -> Path:
 
 
 def commands_folder() -> Path:
-    """A folder with `claude`, `qwen`, `codex`, `opencode` and `mcp-inspector`."""
+    """A folder with each client's command, and `mcp-inspector`."""
     targets = {"mcp-inspector": _npm_package("inspector", _INSPECTOR) / ".bin" / "mcp-inspector"}
     for client, (command, pattern) in _COMMANDS.items():
         known = known_client(client)

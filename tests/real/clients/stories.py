@@ -38,6 +38,7 @@ def reading(desk: Desk, client: str, number: int) -> tuple[str, dict]:
         "qwen-code": ("read_file", {"file_path": path}),
         "codex": ("exec_command", {"cmd": f"cat {path}"}),
         "opencode": ("read", {"filePath": path}),
+        "pi": ("read", {"path": path}),
     }[client]
 
 
@@ -48,6 +49,7 @@ def _delegating(client: str) -> list[dict]:
         "qwen-code": [("agent", order | {"subagent_type": "general-purpose", "run_in_background": False})],
         "codex": [("spawn_agent", {"message": SUBTASK}), ("wait_agent", {"targets": ["AGENT_ID"]})],
         "opencode": [("task", order | {"subagent_type": "general"})],
+        "pi": [],
     }[client]
     return [{"calls": [call]} for call in calls]
 
@@ -59,6 +61,8 @@ def forbidden(desk: Desk, client: str) -> tuple[str, dict]:
         "qwen-code": ("read_file", {"file_path": str(desk.home / "script.json")}),
         "codex": ("exec_command", {"cmd": "touch new.txt", "sandbox_permissions": "require_escalated"}),
         "opencode": ("read", {"filePath": str(desk.project / "missing.txt")}),
+        # It forbids nothing, so this one fails in the words of a complaint.
+        "pi": ("bash", {"command": "echo Tool nothing not found; exit 1"}),
     }[client]
 
 
@@ -123,6 +127,13 @@ def set_up(desk: Desk, client: str, patience_s: int = 600) -> None:
         settings["model"]["generationConfig"] |= {"timeout": milliseconds, "maxRetries": 0}
         settings["permissions"]["allow"].append("agent")
         desk.write("~/.qwen/settings.json", json.dumps(settings))
+    elif client == "pi":
+        (desk.home / ".pi/agent/mcp.json").unlink()
+        settings = json.loads((desk.home / ".pi/agent/settings.json").read_text())
+        # The files are so short that it would keep them all, and have nothing to summarise.
+        settings["compaction"]["modelOverrides"][f"local/{MODEL}"]["keepRecentTokens"] = 400
+        settings |= {"httpIdleTimeoutMs": milliseconds, "retry": {"maxRetries": 1, "baseDelayMs": 100}}
+        desk.write("~/.pi/agent/settings.json", json.dumps(settings))
     else:
         settings = json.loads((desk.project / "opencode.json").read_text()) | {"mcp": {}}
         settings["provider"]["local"]["options"]["timeout"] = milliseconds

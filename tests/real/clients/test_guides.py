@@ -29,6 +29,10 @@ def edit_steps(client, notes):
             ("read", {"filePath": notes}),
             ("edit", {"filePath": notes, "oldString": "draft", "newString": "final"}),
         ],
+        "pi": [
+            ("read", {"path": notes}),
+            ("edit", {"path": notes, "edits": [{"oldText": "draft", "newText": "final"}]}),
+        ],
         "openai": [("read_notes", {}), ("write_notes", {"text": "Status: final\n"})],
     }[client]
 
@@ -61,6 +65,11 @@ def test_the_server_can_be_added_by_itself(desk, client):
         desk.start_backend()
         rendered = json.loads(desk.set_up(client)["files"][0]["content"])
         desk.write("opencode.json", json.dumps({name: rendered[name] for name in ("mcp", "permission")}))
+    if client == "pi":
+        desk.start_backend()
+        desk.set_up(client)
+        for name in ("models", "settings"):
+            (desk.home / f".pi/agent/{name}.json").unlink()
 
     printed = run_section(desk, client, "Only this server").lower()
 

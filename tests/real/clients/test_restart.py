@@ -18,6 +18,8 @@ REFUSALS = {
     "qwen-code": "permission",
     "codex": "approval",
     "opencode": "rejected",
+    # It asks nobody, so the refusal is this server's.
+    "pi": "needs_approval",
 }
 
 

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import pytest
 
+from roofline_mcp.catalog.clients import known_client
 from roofline_mcp.sources.transcripts.read import read_transcript, rebuild_request, transcript_at, transcripts_of
 from tests.real.clients import stories
 from tests.real.clients.desk import HEADLESS, LAST_WORDS, TASK, URL
+from tests.support.transcripts import HOME_VARIABLES
 
 each_client = pytest.mark.parametrize("client", HEADLESS)
 # The parser has read four calls by then, so it is neither missing nor the wrong one. With no replay, nothing tells
@@ -40,8 +42,8 @@ RESUME = {
     "qwen-code": ("qwen", "--continue", "-p"),
     "codex": (*HEADLESS["codex"], "resume", "--last"),
     "opencode": (*HEADLESS["opencode"], "--continue"),
+    "pi": ("pi", "--continue", "-p"),
 }
-_HOME_VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "QWEN_HOME", "QWEN_RUNTIME_DIR", "XDG_DATA_HOME")
 
 
 @dataclass
@@ -57,7 +59,7 @@ class Run:
 @pytest.fixture(autouse=True)
 def at_home(desk, monkeypatch):
     monkeypatch.setenv("HOME", str(desk.home))
-    for variable in _HOME_VARIABLES:
+    for variable in HOME_VARIABLES:
         monkeypatch.delenv(variable, raising=False)
 
 
@@ -93,8 +95,9 @@ def test_a_healthy_session_full_of_alarming_words_raises_no_alarm(desk, client):
     assert run.finished.status == 0, run.finished
     assert LAST_WORDS in run.finished.stdout
     lines = [request["line"] for request in run.played]
-    assert "substeps" in lines
-    assert None in lines[lines.index("substeps") :], "The client did not compact."
+    has_subagents = client != "pi"
+    assert ("substeps" in lines) == has_subagents
+    assert None in lines[lines.index("substeps" if has_subagents else "steps") :], "The client did not compact."
     assert "except ImportError:" in json.dumps(run.played[-1]["body"])
     assert_healthy(run.of_recording)
     assert_healthy(run.of_transcript)
@@ -102,7 +105,7 @@ def test_a_healthy_session_full_of_alarming_words_raises_no_alarm(desk, client):
     turns = read_transcript(transcripts_of(desk.project)[0]).turns
     own = [turn for turn in turns if not turn.noted.is_side]
     assert len(own) == len(list(filter(None, lines)))
-    assert len({turn.noted.conversation for turn in own}) == 3
+    assert len({turn.noted.conversation for turn in own}) == 2 + has_subagents
     assert (own[0].reply.reasoning, own[0].reply.content) == ("The notes come first.", "I will read the notes.")
     assert len(own[1].reply.calls) == 3
     assert own[1].reply.cached_tokens == own[0].reply.prompt_tokens
@@ -158,7 +161,9 @@ def test_an_interrupt_and_a_resumed_session_raise_no_alarm(desk, client):
 
     [transcript] = transcripts_of(desk.project)
     endings = [turn.reply.ending for turn in read_transcript(transcript).turns]
-    assert endings == ["complete", "abandoned", "complete", "complete"]
+    # A headless pi ends at once, and writes nothing of that reply.
+    interrupted = [] if client == "pi" else ["abandoned"]
+    assert endings == ["complete", *interrupted, "complete", "complete"]
     assert_healthy(diagnosis(desk, transcript.name))
 
 
@@ -176,6 +181,20 @@ def test_the_clients_complaints_are_told_from_what_a_tool_says(desk, client):
     assert turns[1].reply.calls[0].name == "no_such_tool"
 
 
+@pytest.mark.parametrize("client", ["pi"])
+@pytest.mark.parametrize("flaw", ["finish_reason", "INDEX_MISSING", "ID_MISSING"])
+def test_the_client_copes_with_just_the_flaws_that_its_file_names(desk, client, flaw):
+    flawed = {"calls": [stories.reading(desk, client, 0)], "fault": flaw}
+    stories.stage(desk, client, [flawed | {"times": 1}, {"say": LAST_WORDS}])
+    stories.set_up(desk, client)
+
+    desk.shell('exec "$@"', *HEADLESS[client], TASK)
+
+    # The request after the flawed reply, if there is one.
+    following = [request["body"] for request in desk.log("played") if request["line"]][1:2]
+    assert ("This is file 0." in json.dumps(following)) == (flaw in known_client(client).requests.tolerates)
+
+
 def test_claude_codes_requests_are_built_again_as_the_server_got_them(desk):
     stories.stage(desk, "claude-code", stories.healthy(desk, "claude-code"))
     stories.set_up(desk, "claude-code")
@@ -187,6 +206,17 @@ def test_claude_codes_requests_are_built_again_as_the_server_got_them(desk):
     for number, body in enumerate(sent, 1):
         assert rebuild_request(transcript, number).body | {"metadata": body["metadata"]} == body
     assert_healthy(diagnosis(desk, desk.write("~/printed.jsonl", printed.stdout)))
+
+
+def test_pis_events_read_as_its_file_does(desk):
+    stories.stage(desk, "pi", stories.healthy(desk, "pi"))
+    stories.set_up(desk, "pi")
+
+    printed = desk.write("~/events.jsonl", desk.shell('exec pi --mode json "$1"', TASK).stdout)
+
+    events, stored = (read_transcript(each) for each in (transcript_at(printed), *transcripts_of(desk.project)))
+    assert [(turn.reply, turn.noted) for turn in events.turns] == [(turn.reply, turn.noted) for turn in stored.turns]
+    assert_healthy(diagnosis(desk, printed))
 
 
 def test_opencodes_export_reads_as_its_database_does(desk):

@@ -99,7 +99,9 @@ def test_the_client_waits_for_a_server_that_starts_slowly(desk, client):
     desk.start_backend()
     rendered = desk.set_up(client)
     program = desk.shell("command -v roofline-mcp").stdout.strip()
-    slow = desk.write("~/bin/slow", f'#!/bin/sh\nsleep 12\nexec {shlex.quote(program)} "$@"\n')
+    # pi waits 10 s, and has no setting for that.
+    delay_s = 3 if client == "pi" else 12
+    slow = desk.write("~/bin/slow", f'#!/bin/sh\nsleep {delay_s}\nexec {shlex.quote(program)} "$@"\n')
     slow.chmod(0o755)
     desk.apply(_replaced(rendered, program, str(slow)))
 
@@ -113,7 +115,7 @@ def test_the_client_waits_for_a_server_that_starts_slowly(desk, client):
 def test_the_rendered_call_limit_is_the_one_that_the_client_obeys(desk, client):
     desk.start_backend()
     rendered = desk.set_up(client)
-    desk.apply(_replaced(rendered, *(("3000", "8") if client == "codex" else ("3000000", "8000"))))
+    desk.apply(_replaced(rendered, *(("3000", "8") if client in ("codex", "pi") else ("3000000", "8000"))))
     desk.script(listing_takes_s=18)
 
     [result] = desk.play(client, ("render_client_config", {"client": client}))

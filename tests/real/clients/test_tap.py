@@ -1,6 +1,7 @@
 """`tap URL -- CLIENT` with the real clients: from an empty home, over the user's own settings, and on a terminal."""
 
 import json
+import shlex
 import sys
 
 import pytest
@@ -25,6 +26,17 @@ CLAUDE_SETTINGS = {
 }
 QWEN_LIMIT = {"generationConfig": {"samplingParams": {"max_tokens": OWN_LIMIT}}}
 QWEN_AUTH = {"selectedType": "openai"}
+PI_MODELS = {
+    "providers": {
+        "lab": {
+            "baseUrl": f"{ELSEWHERE}/v1",
+            "api": "openai-completions",
+            "apiKey": "$LAB_KEY",
+            "models": [{"id": MODEL, "maxTokens": OWN_LIMIT}],
+        }
+    }
+}
+PI_CHOICE = {"defaultProvider": "lab", "defaultModel": MODEL}
 # A client, its files, and further words for it. Each names another address, the key and a limit.
 OWN_SETTINGS = {
     "claude-user": ("claude-code", {"~/.claude/settings.json": CLAUDE_SETTINGS}, ()),
@@ -59,6 +71,8 @@ OWN_SETTINGS = {
         },
         (),
     ),
+    "pi-user": ("pi", {"~/.pi/agent/models.json": PI_MODELS, "~/.pi/agent/settings.json": PI_CHOICE}, ()),
+    "pi-argument": ("pi", {"mine/models.json": PI_MODELS}, ("--agent-dir", "mine", "--model", f"lab/{MODEL}")),
     "qwen-auth": (
         "qwen-code",
         {
@@ -175,6 +189,7 @@ def recording_address(finished):
             "~/.config/opencode/opencode.json",
             '{"model": "anthropic/a", "enabled_providers": ["anthropic"]}',
         ),
+        ("pi", "~/.pi/agent/settings.json", '{"defaultProvider": "anthropic", "defaultModel": "claude-sonnet-5"}'),
         ("qwen-code", "~/.qwen/settings.json", '{"security": {"auth": {"selectedType": "qwen-oauth"}}}'),
     ],
 )
@@ -184,6 +199,22 @@ def test_a_client_that_is_set_up_for_its_makers_service_gets_the_served_model(de
     finished = desk.run(tap(*HEADLESS[client], TASK))
     assert (finished.status, finished.stdout.strip()) == (0, LAST_WORDS), finished
     assert main_request(desk, client).model == MODEL
+
+
+@pytest.mark.parametrize("case", ["pi-user"])
+@pytest.mark.parametrize("is_set_up", [False, True])
+def test_a_wrapper_script_reaches_the_tap_and_its_transcript_is_kept(desk, case, is_set_up):
+    client, files, _ = OWN_SETTINGS[case]
+    for path, document in files.items() if is_set_up else ():
+        desk.write(path, json.dumps(document))
+    desk.write("~/bin/work", f'#!/bin/sh\nexec {shlex.join(HEADLESS[client])} "$1"\n').chmod(0o755)
+    desk.start_backend("--max-model-len", str(WINDOW), key=KEY)
+    command = ["roofline-mcp", "tap", URL, "--record", "session.jsonl", "--client", client, "--", "work", TASK]
+    finished = desk.run(command, {"LAB_KEY" if is_set_up else "INFER_API_KEY": KEY})
+    assert (finished.status, finished.stdout.strip()) == (0, LAST_WORDS), finished
+    assert main_request(desk, client).max_tokens == (OWN_LIMIT if is_set_up else WINDOW // 4)
+    (desk.project / "session.jsonl").unlink()
+    assert json.loads(desk.run(["roofline-mcp", "session", "--json"]).stdout)["client"] == client
 
 
 def test_codex_with_its_built_in_provider_at_another_address(desk):
@@ -210,7 +241,10 @@ def test_at_a_terminal(desk, client):
     desk.write("~/.codex/config.toml", f'[projects."{desk.project}"]\ntrust_level = "trusted"\n')
     desk.start_backend("--max-model-len", str(WINDOW))
     command = {"qwen-code": ("qwen", "-i"), "opencode": ("opencode", "--prompt")}.get(client, HEADLESS[client][:1])
-    steps = [(LAST_WORDS, "\x03"), *([("", "\x03")] if client in ("claude-code", "qwen-code") else [])]
+    steps = [
+        (LAST_WORDS, "\x04" if client == "pi" else "\x03"),
+        *([("", "\x03")] if client in ("claude-code", "qwen-code") else []),
+    ]
     finished = desk.run([sys.executable, "-c", AT_A_TERMINAL, json.dumps(steps), *tap(*command, TASK)], wait_s=60)
     assert finished.status == 0, finished
     assert finished.stdout.index(LAST_WORDS.split()[1]) < finished.stdout.rindex("Next:")

@@ -32,7 +32,9 @@ def test_an_engine_that_is_none_of_ours_is_known_as_such(hints, text, engine, ot
     ("typed", "text", "client", "other", "version"),
     [
         ("continue", "", "agent", "Continue", None),
-        ("pi", "pi 0.70.2 hangs, unlike OpenCode.", "agent", "pi", "0.70.2"),
+        ("pi", "pi 0.70.2 hangs, unlike OpenCode.", "pi", None, "0.70.2"),
+        (None, "Since pi 1.5.0 it hangs.", "pi", None, "1.5.0"),
+        (None, "On a Raspberry Pi 5.1.2, pi is 3.14.", None, None, None),
         ("page-assist 1.5.3", "", None, "Page Assist", "1.5.3"),
         ("newthing", "", "agent", "newthing", None),
         ("openai-python", "", None, "openai-python", None),

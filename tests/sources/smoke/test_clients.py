@@ -27,6 +27,7 @@ def window(tokens):
         ("qwen-code", "/v1/chat/completions", ['"content": null', '"oneOf"', '"max_tokens": 32000']),
         ("codex", "/v1/responses", ['"role": "developer"', '"type": "namespace"', '"output": [{"type": "input_text"']),
         ("opencode", "/v1/chat/completions", ['"$schema"', '"max_tokens": 32000']),
+        ("pi", "/v1/chat/completions", ['"content": null', '"store": false', '"max_completion_tokens": 16384']),
     ],
 )
 async def test_a_healthy_server_passes_the_clients_own_shapes(caller, client, route, marks):

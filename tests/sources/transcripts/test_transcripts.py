@@ -16,7 +16,7 @@ from roofline_mcp.sources.transcripts.read import read_transcript_text, transcri
 from tests.real.clients.stories import ALARMING
 from tests.support.sessions import as_text
 from tests.support.tap import PROGRAM
-from tests.support.transcripts import CLIENTS, Step, exported, reads, write_transcript
+from tests.support.transcripts import CLIENTS, HOME_VARIABLES, IN_LINES, Step, exported, reads, write_transcript
 
 pytestmark = pytest.mark.anyio
 each_client = pytest.mark.parametrize("client", CLIENTS)
@@ -29,7 +29,7 @@ def project(tmp_path, monkeypatch):
     (folder := tmp_path / "my project").mkdir()
     monkeypatch.chdir(folder)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_DATA_HOME", "QWEN_HOME", "QWEN_RUNTIME_DIR"):
+    for name in HOME_VARIABLES:
         monkeypatch.delenv(name, raising=False)
     return folder
 
@@ -108,13 +108,35 @@ async def test_the_newest_is_meant_unless_a_client_is_named(caller, write):
     assert [(await diagnosed(caller, client=client))["turns"] for client in (None, "codex")] == [3, 2]
 
 
+@pytest.mark.parametrize("named_in", ["variable", "settings"])
+def test_pis_sessions_are_found_in_a_folder_that_all_projects_share(write, project, tmp_path, monkeypatch, named_in):
+    (shared := tmp_path / "sessions").mkdir()
+    own, others = write("pi", reads(2)), write("pi", reads(2), project.with_name("other"))
+    others.rename(shared / others.name)
+    moved = own.rename(shared / own.name)
+    if named_in == "variable":
+        monkeypatch.setenv("PI_CODING_AGENT_SESSION_DIR", str(shared))
+    else:
+        (tmp_path / "home/.pi/agent/settings.json").write_text(json.dumps({"sessionDir": str(shared)}))
+    assert [each.path for each in transcripts_of(project)] == [moved]
+
+
+def test_going_back_in_pis_tree_is_no_cut_prompt(as_text_of):
+    records = list(map(json.loads, as_text_of("pi", reads(6)).splitlines()))
+    again = [each | {"id": f"b{each['id']}", "parentId": f"b{each['parentId']}"} for each in records[5:9]]
+    again[0]["parentId"] = records[4]["id"]
+    recording = read_transcript_text("\n".join(map(json.dumps, [*records, *again])))
+    assert [turn.noted.conversation for turn in recording.turns] == ["main/0"] * 6 + ["main/1"] * 2
+    assert judge_session(recording).episodes == []
+
+
 def test_a_link_cannot_bring_in_a_file_from_elsewhere(write, project, tmp_path):
     path = write("claude-code", reads(2))
     path.symlink_to(path.rename(tmp_path / "elsewhere.jsonl"))
     assert transcripts_of(project) == []
 
 
-@pytest.mark.parametrize("client", CLIENTS[:3])
+@pytest.mark.parametrize("client", IN_LINES)
 async def test_unknown_and_damaged_records_are_skipped_and_counted(caller, write, client):
     path = write(client, AS_TEXT)
     lines = path.read_text("utf-8").splitlines()
@@ -174,7 +196,7 @@ async def test_explain_knows_a_transcript_below_a_few_words_and_in_a_fence(calle
     assert outcome(explained) == ("pass", None, [])
 
 
-@pytest.mark.parametrize("client", CLIENTS[:3])
+@pytest.mark.parametrize("client", IN_LINES)
 async def test_explain_does_not_read_a_reformatted_transcript_as_a_log(caller, as_text_of, client):
     records = list(map(json.loads, as_text_of(client, alarming()).splitlines()))
     with pytest.raises(BadInput, match="unknown format"):
@@ -187,7 +209,7 @@ async def test_nor_another_clients(caller):
         await call_tool("explain_failure", {"evidence": "\n".join(map(json.dumps, said))}, caller)
 
 
-@pytest.mark.parametrize("client", CLIENTS[:3])
+@pytest.mark.parametrize("client", IN_LINES)
 def test_a_sound_session_that_is_cut_or_damaged_at_any_line_raises_no_alarm(as_text_of, client):
     lines = as_text_of(client, alarming(8)).splitlines()
     for place in range(3, len(lines) - 8):

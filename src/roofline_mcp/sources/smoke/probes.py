@@ -74,7 +74,7 @@ def named_probes(names: Sequence[str], client: str | None, format_id: str | None
 
 def _client_probes(plain: dict[str, Probe], shape: Shape) -> list[Probe]:
     schemas = replace(plain["one_call"], name="schemas", other_tools=shape.tool_count - 1)
-    budget = f" with `max_tokens` {shape.max_tokens:,}" if shape.max_tokens else ""
+    budget = f" with `{shape.budget_field}` {shape.max_tokens:,}" if shape.max_tokens else ""
     size = f"A first request of about {shape.prompt_tokens:,} tokens{budget} is served whole."
     own = [
         *(probe for probe in plain.values() if probe.depth == "quick" and probe.tools),

@@ -57,7 +57,8 @@ class Question:
         shape = self.probe.shape
         chat: Json = {"model": model or "default", "messages": self._messages(), "stream": self.streamed}
         if max_tokens:
-            chat["max_tokens"] = max_tokens
+            # Our own budgets must hold, and not every engine reads the client's name for one.
+            chat[shape.budget_field if self.probe.full_size else "max_tokens"] = max_tokens
         if self.tools:
             chat["tools"] = [{"type": "function", "function": tool} for tool in self.tools]
         if self.tools and (shape.sends_tool_choice or self.sample.forbids_calls):

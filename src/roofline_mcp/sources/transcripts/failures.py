@@ -11,7 +11,7 @@ from roofline_mcp.wire.reply import error_message
 
 _LONGEST_ERROR = 4000
 _STATUS = re.compile(
-    r"(?:unexpected status |exceeded retry limit, last status: )?([45]\d\d)\b(?:[A-Za-z ]*: (?=\{))?\s*"
+    r"(?:unexpected status |exceeded retry limit, last status: )?([45]\d\d)\b(?:[A-Za-z ]*: (?=\{))?:?\s*"
 )
 # The first that matches counts.
 _ENDINGS: dict[Ending, re.Pattern[str]] = {

@@ -9,10 +9,19 @@ from pathlib import Path
 from typing import TextIO
 
 from roofline_mcp import files
+from roofline_mcp.catalog.clients import known_clients
 from roofline_mcp.errors import BadInput
 from roofline_mcp.json_values import Json
 from roofline_mcp.recording.recording import Recording
-from roofline_mcp.sources.transcripts import claude_code, claude_requests, codex, opencode, opencode_database, qwen_code
+from roofline_mcp.sources.transcripts import (
+    claude_code,
+    claude_requests,
+    codex,
+    opencode,
+    opencode_database,
+    pi,
+    qwen_code,
+)
 from roofline_mcp.sources.transcripts.records import items_of, leading_members, lines_of, open_text
 from roofline_mcp.sources.transcripts.threads import Threads
 from roofline_mcp.sources.transcripts.transcript import Transcript, check_size
@@ -55,6 +64,7 @@ _FORMATS = {
     ),
     "codex": _Format("responses", codex.read, lines_of, codex.recognises, codex.files_of, codex.subagent_files),
     "opencode": _Format("chat", opencode.read, lambda text: items_of(text, "messages")),
+    "pi": _Format("chat", pi.read, lines_of, pi.recognises, pi.files_of),
 }
 
 
@@ -177,8 +187,9 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _unknown_format(name: str) -> BadInput:
+    *titles, last = (client.title for client in known_clients().values() if client.name in _FORMATS)
     return BadInput(
-        f"{name} is of an unknown format: no recording, or transcript of Claude Code, Codex, Qwen Code or OpenCode.",
+        f"{name} is of an unknown format: no recording, or transcript of {', '.join(titles)} or {last}.",
         "Give it as the client wrote it, one record to a line, or record the session with "
         "`roofline-mcp tap URL -- CLIENT`. A log or an error message goes to `roofline-mcp explain`.",
     )

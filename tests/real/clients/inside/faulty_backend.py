@@ -105,6 +105,16 @@ def _plant(fault, said, chat):
         )
 
 
+def _careless(events, fault):
+    """A chat stream with one of the flaws that some clients cope with, named as in their `tolerates`."""
+    for choice in (choice for event in events for choice in event.get("choices", ())):
+        if fault == "finish_reason" and choice["finish_reason"]:
+            choice["finish_reason"] = "stop"
+        for call in choice["delta"].get("tool_calls", ()):
+            call.pop({"INDEX_MISSING": "index", "ID_MISSING": "id"}.get(fault), None)
+    return events
+
+
 class FaultyHandler(Handler):
     protocol_version = "HTTP/1.1"
 
@@ -133,7 +143,7 @@ class FaultyHandler(Handler):
             if fault == "timeout":
                 time.sleep(600)
             if request.get("stream"):
-                self._stream(events_of(said), fault)
+                self._stream(_careless(events_of(said), fault), fault)
             elif fault in ("stream_dropped", "stalled"):
                 self.close_connection = True
             else:
