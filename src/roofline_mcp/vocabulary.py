@@ -14,7 +14,7 @@ Front = Engine | FrontEndName
 DEFAULT_ENGINE: Engine = "vllm"
 # For the one-line descriptions of the program, which are written before any engine's file is read.
 BEST_KNOWN_ENGINES = "vLLM, SGLang, llama.cpp and Ollama"
-Client = Literal["claude-code", "qwen-code", "codex", "opencode", "pi", "openai"]
+Client = Literal["claude-code", "qwen-code", "codex", "opencode", "openclaw", "pi", "openai"]
 Api = Literal["chat", "messages", "responses"]
 # The part that a program plays in a stack.
 Role = Literal["engine", "client", "proxy"]

@@ -1,6 +1,7 @@
 """Whatever a served model's name holds, each language reads it back as the same text."""
 
 import json
+import re
 import subprocess
 import tomllib
 
@@ -63,6 +64,19 @@ def test_opencode_finds_nothing_to_substitute_but_the_key(name):
     assert "#" not in handle
     assert provider["options"]["apiKey"] == "{env:CODER_KEY}"
     assert (content.count("{env:"), content.count("{file:")) == (1, 0)
+
+
+@given(names)
+@example("$${HOME}")
+def test_openclaw_finds_nothing_to_substitute_but_the_key(name):
+    provider = json.loads(settings("openclaw", name, key_variable="KEY").files[0].content)["models"]["providers"][
+        "local"
+    ]
+
+    def filled(text):
+        return re.sub(r"\$(\$?)(\{[A-Z_][A-Z0-9_]*\})", lambda found: f"${found[2]}" if found[1] else "secret", text)
+
+    assert (filled(provider["models"][0]["id"]), filled(provider["apiKey"])) == (name, "secret")
 
 
 @given(names)

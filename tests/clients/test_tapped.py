@@ -75,3 +75,24 @@ def test_a_wrapper_of_pi_gets_a_copy_of_its_folder(start, tmp_path):
     assert (copy / "sessions").resolve() == tmp_path / ".pi/agent/sessions"
     assert json.loads((tmp_path / ".pi/agent/settings.json").read_text()) == own
     assert not started.lacks_arguments
+
+
+def test_openclaw_gets_a_config_that_includes_the_users_own(start, tmp_path):
+    own = """{ // it's mine
+        note: 'a "b" \\'c\\': // d', agents: {defaults: {model: {primary: "openai/gpt"}}},
+        models: {$include: ['models.json', 'openclaw.json',]}, /* end */ }"""
+    files = {".openclaw-lab/openclaw.json": own, ".openclaw-lab/models.json": {"providers": PROVIDERS}}
+    started = start(["openclaw", "--profile", "lab", "gateway"], files)
+    assert json.loads(Path(started.env["OPENCLAW_CONFIG_PATH"]).read_text()) == {
+        "$include": str(tmp_path / ".openclaw-lab/openclaw.json"),
+        "agents": {"defaults": {"model": {"primary": "lab/coder"}}},
+        "models": {"providers": {"lab": {"baseUrl": f"{TAP}/v1"}, "lab-messages": {"baseUrl": TAP}}},
+    }
+    assert started.env["OPENCLAW_STATE_DIR"] == started.env["OPENCLAW_INCLUDE_ROOTS"] == str(tmp_path / ".openclaw-lab")
+
+
+def test_a_config_on_openclaws_command_line_is_included_in_its_place(start, tmp_path):
+    started = start(["openclaw", "agent", "exec", "--config=ci.json", "Hi"], {"ci.json": {}})
+    assert started.words[3:] == ["--config", started.env["OPENCLAW_CONFIG_PATH"], "Hi"]
+    config = json.loads(Path(started.words[4]).read_text())
+    assert (config["$include"], list(config["models"]["providers"])) == (str(tmp_path / "ci.json"), [PROVIDER])

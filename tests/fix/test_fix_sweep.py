@@ -157,7 +157,7 @@ def test_an_engine_prefers_only_parsers_that_it_lists_for_families_that_exist(en
         }
 
 
-@pytest.mark.parametrize("client", [None, "claude-code", "codex", "opencode", "qwen-code"])
+@pytest.mark.parametrize("client", [None, "claude-code", "codex", "opencode", "openclaw", "pi", "qwen-code"])
 @pytest.mark.parametrize("name", STACKS)
 def test_every_fix_is_whole_and_short(name, client):
     model = "Qwen/Qwen3.5-27B"

@@ -68,7 +68,7 @@ async def test_claude_code_gets_the_root_address_every_model_variable_and_the_bu
     assert "does not think" in result["thinking"]
 
 
-@pytest.mark.parametrize("client", ["qwen-code", "codex", "opencode", "pi", "openai"])
+@pytest.mark.parametrize("client", ["qwen-code", "codex", "opencode", "openclaw", "pi", "openai"])
 async def test_the_other_clients_get_the_address_with_v1(caller, server, client):
     assert f'{server.url}/v1"' in json.dumps(await render(caller, client, url=server.url)).replace('\\"', '"')
 

@@ -15,11 +15,12 @@ from roofline_mcp.sources.transcripts.transcript import dashed
 MODEL = "lab/coder"
 # Those that write a file of JSON lines, and all.
 IN_LINES = ("claude-code", "codex", "qwen-code", "pi")
-CLIENTS = (*IN_LINES, "opencode")
+CLIENTS = (*IN_LINES, "opencode", "openclaw")
 # They move a client's transcripts out of the home folder.
 HOME_VARIABLES = (
     *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "QWEN_HOME", "QWEN_RUNTIME_DIR", "XDG_DATA_HOME"),
     *("PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR"),
+    *("OPENCLAW_STATE_DIR", "OPENCLAW_HOME", "OPENCLAW_PROFILE"),
 )
 _START = 1_790_000_000
 
@@ -159,6 +160,30 @@ def _pi(steps, folder, session):
         yield {"type": "message", **marks, "message": message}
 
 
+def openclaw_entries(steps, folder=Path("/workspace"), session="1"):
+    header, first, *rest = _pi(steps, folder, session)
+    return [header, first | {"type": "custom", "customType": "model-snapshot"}, *rest]
+
+
+def store_in_openclaw(path, entries, session, spawned_by=None):
+    """An entry is a record, or the bytes of a compressed one."""
+    with contextlib.closing(sqlite3.connect(path)) as database, database:
+        database.executescript("""
+            CREATE TABLE IF NOT EXISTS session_windows (
+                session_id PRIMARY KEY, session_key, spawned_by, created_at, updated_at, transcript_updated_at);
+            CREATE TABLE IF NOT EXISTS transcript_events (
+                session_id, seq, event_json, created_at, event_zstd, PRIMARY KEY (session_id, seq));
+        """)
+        now = datetime.now(UTC).timestamp() * 1000
+        row = [session, f"agent:main:{session}", spawned_by and f"agent:main:{spawned_by}", now, now]
+        database.execute("INSERT INTO session_windows VALUES (?, ?, ?, ?, ?, NULL)", row)
+        for number, entry in enumerate(entries):
+            text, frame = (None, entry) if isinstance(entry, bytes) else (json.dumps(entry), None)
+            database.execute(
+                "INSERT INTO transcript_events VALUES (?, ?, ?, ?, ?)", [session, number, text, now, frame]
+            )
+
+
 def _opencode(steps):
     yield {"role": "user", "time": {"created": _START * 1000}}, [{"type": "text", "text": "Mend the build."}]
     for step, key, now, tokens, cached in _timed(steps):
@@ -208,9 +233,13 @@ def write_transcript(client, steps, home, folder) -> Path:
         "codex": (f".codex/sessions/2026/09/21/rollout-2026-09-21T14-13-20-{session}.jsonl", _codex),
         "qwen-code": (f".qwen/projects/{project}/chats/{session}.jsonl", _qwen_code),
         "pi": (f".pi/agent/sessions/-{str(folder).replace('/', '-')}--/2026-09-21T14-13-20_{session}.jsonl", _pi),
+        "openclaw": (".openclaw/agents/main/agent/openclaw-agent.sqlite", None),
         "opencode": (".local/share/opencode/opencode.db", None),
     }[client]
     (path := home / place).parent.mkdir(parents=True, exist_ok=True)
+    if client == "openclaw":
+        store_in_openclaw(path, openclaw_entries(steps, folder, session), session)
+        return path
     if records is None:
         _write_database(path, steps, folder, f"ses_{session}")
         return path

@@ -1,6 +1,7 @@
 """Each client's description, from its file in resources/clients/. docs/knowledge.md explains the fields."""
 
 import functools
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, get_args
@@ -23,6 +24,7 @@ class Shape:
     fields: Mapping[str, Any] = field(default_factory=dict)
     opening_roles: Sequence[str] = ()
     late_system: bool = False
+    closing_note: bool = False
     text_in_parts: bool = False
     result_in_parts: bool = False
     null_content: bool = False
@@ -66,6 +68,8 @@ class KnownClient:
     # Its program's name, and a pattern for the start of its User-Agent header.
     command: str | None = None
     user_agent: str | None = None
+    own_text: str | None = None
+    workspace: str | None = None
     package: str | None = None
     version: str | None = None
     first_request_tokens: int = 0
@@ -92,6 +96,16 @@ def known_client(name: str) -> KnownClient:
     if name not in known_clients():
         raise BadInput(f"The client `{excerpt(name, 60)}` is not known.", did_you_mean(name, known_clients()))
     return known_clients()[name]
+
+
+def writer_of(text: str) -> Client | None:
+    """The client that marks a message of its own with this opening."""
+    return next((name for name, pattern in _own_texts().items() if pattern.match(text)), None)
+
+
+@functools.cache
+def _own_texts() -> dict[Client, re.Pattern[str]]:
+    return {client.name: re.compile(client.own_text) for client in known_clients().values() if client.own_text}
 
 
 def _read_client(name: Client) -> KnownClient:

@@ -11,11 +11,11 @@ from roofline_mcp.json_values import Json, as_dict, parse_json
 
 _LARGEST_FILE = 4_000_000
 # Strings are matched first, so that what is inside them stays.
-_STRING = r'("(?:[^"\\]|\\.)*+")'
-_COMMENT, _LAST_COMMA = (
-    re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL),
-    re.compile(rf"{_STRING}|,(?=\s*[}}\]])"),
-)
+_STRING = r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')"""
+_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)
+_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[}}\]])")
+_STRING_OR_BARE_KEY = re.compile(rf"{_STRING}|(?<![\w$])([\w$]++)(?=\s*:)")
+_ESCAPE_OR_QUOTE = re.compile(r'\\.|"')
 
 
 def text_in(path: Path) -> str:
@@ -26,8 +26,15 @@ def text_in(path: Path) -> str:
 
 
 def json_settings(text: str) -> Json:
-    """Clients allow comments, and a comma after the last item."""
-    return as_dict(parse_json(_LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text))))
+    """Clients allow comments and a comma after the last item, and some allow bare keys and single quotes."""
+    plain = _LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text))
+    return as_dict(parse_json(_STRING_OR_BARE_KEY.sub(_in_double_quotes, plain)))
+
+
+def _in_double_quotes(found: re.Match[str]) -> str:
+    inside = found[2] or found[1][1:-1]
+    respelt = {"\\'": "'", '"': '\\"'}
+    return '"' + _ESCAPE_OR_QUOTE.sub(lambda mark: respelt.get(mark[0], mark[0]), inside) + '"'
 
 
 def toml_settings(text: str) -> Json:

@@ -7,7 +7,7 @@ from pathlib import Path
 from roofline_mcp import files
 from roofline_mcp.clients.own_settings import json_settings, merged, option_in, text_in
 from roofline_mcp.clients.setup import PLACEHOLDER_KEY, SERVER_NAME, Settings, Setup, json_file
-from roofline_mcp.clients.tapped import KEY_VARIABLE, PROVIDER, UNKNOWN_MODEL, Start, Tapped
+from roofline_mcp.clients.tapped import KEY_VARIABLE, PROVIDER, UNKNOWN_MODEL, Start, Tapped, model_ids
 from roofline_mcp.json_values import Json, as_dict, as_dicts, at, list_at, map_strings, text_at
 
 _FOLDER_VARIABLE, _USUAL_FOLDER = "PI_CODING_AGENT_DIR", ".pi/agent"
@@ -45,7 +45,7 @@ def settings(setup: Setup) -> Settings:
     if "env" in entry:
         # pi would fill in a `$NAME` there.
         entry["env"] = map_strings(entry["env"], lambda text: text.replace("$", "$$"))
-    documents = {
+    documents: dict[str, Json] = {
         "models": {"providers": {"local": provider}},
         "settings": choice,
         "mcp": {"mcpServers": {SERVER_NAME: entry}},
@@ -73,7 +73,7 @@ def through_tap(tap: Tapped) -> Start:
         for name, provider in providers.items()
         if (address := _address_of(provider)) and (tap.is_server(address) or name == chosen)
     }
-    models = [(name, model) for name in changes for model in _model_names(providers[name])]
+    models = [(name, model) for name in changes for model in model_ids(providers[name])]
     choice = None if chosen in changes else tap.best_of(models)
     if chosen not in changes and choice is None:
         choice = PROVIDER, tap.model or UNKNOWN_MODEL
@@ -98,17 +98,13 @@ def _chosen_provider(tap: Tapped, own: Json, providers: Json) -> str | None:
     if (prefix := model.partition("/")[0]) in providers:
         return prefix
     names = {model, model.rpartition(":")[0]}
-    return next((name for name, provider in providers.items() if names & set(_model_names(provider))), None)
+    return next((name for name, provider in providers.items() if names & set(model_ids(provider))), None)
 
 
 def _address_of(provider: object) -> str | None:
     return text_at(provider, "baseUrl") or next(
         filter(None, (text_at(model, "baseUrl") for model in as_dicts(at(provider, "models")))), None
     )
-
-
-def _model_names(provider: object) -> list[str]:
-    return [name for model in as_dicts(at(provider, "models")) if (name := text_at(model, "id"))]
 
 
 def _own_provider(tap: Tapped, name: str) -> Json:

@@ -15,7 +15,7 @@ from roofline_mcp.catalog.clients import KnownClient, known_clients
 from roofline_mcp.clients.setup import PLACEHOLDER_KEY, Setup, module_of
 from roofline_mcp.engines.server import ServerFacts
 from roofline_mcp.errors import BadInput
-from roofline_mcp.json_values import Json
+from roofline_mcp.json_values import Json, as_dicts, at, text_at
 from roofline_mcp.text import printable
 
 # For a client whose provider we define, which takes its key from a variable that we name.
@@ -126,6 +126,11 @@ def without_proxy(environ: Mapping[str, str]) -> dict[str, str]:
 
 def unless_set(defaults: Mapping[str, object], own: Mapping[str, object]) -> dict[str, str]:
     return {name: str(value) for name, value in defaults.items() if value and not own.get(name)}
+
+
+def model_ids(provider: object) -> list[str]:
+    """Of a provider in the user's settings that lists its `models`, each with an `id`."""
+    return [name for model in as_dicts(at(provider, "models")) if (name := text_at(model, "id"))]
 
 
 def _place_of(client: KnownClient, command: Sequence[str]) -> int | None:

@@ -10,6 +10,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from roofline_mcp.catalog.location import RESOURCES
 from roofline_mcp.json_values import as_dict, parse_json
 from roofline_mcp.sources.smoke.probes import probes
+from roofline_mcp.sources.smoke.requests import CLOSING_NOTE
 
 _SMALL_TALK = "Hello. I am a stand-in, and I have nothing more to say."
 MODEL_FOLDER = RESOURCES / "demo" / "stand-in-model"
@@ -20,7 +21,7 @@ _PIECE = re.compile(r"</?tool_call>|<\|\w+\|>| ?\w{1,8}|.", re.DOTALL)
 
 def write(request: dict[str, Any]) -> str:
     """The raw text that answers a chat request."""
-    messages = request["messages"]
+    messages = [message for message in request["messages"] if _text(message) != CLOSING_NOTE]
     asked_at = max(position for position, message in enumerate(messages) if message["role"] == "user")
     question = _text(messages[asked_at])
     if results := [_text(message) for message in messages[asked_at:] if message["role"] == "tool"]:

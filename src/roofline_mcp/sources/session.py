@@ -11,13 +11,14 @@ from pathlib import Path
 
 from roofline_mcp import files
 from roofline_mcp.backend.caller import Caller
+from roofline_mcp.catalog.clients import known_clients
 from roofline_mcp.errors import BadInput, Refused
 from roofline_mcp.recording import session_file
 from roofline_mcp.recording.recording import Recording
 from roofline_mcp.recording.session_header import LARGEST_FILE
 from roofline_mcp.sources.session_signs import is_some_transcript
 from roofline_mcp.sources.transcripts import read as transcripts
-from roofline_mcp.sources.transcripts.opencode_database import SQLITE_HEADER
+from roofline_mcp.sources.transcripts.database import SQLITE_HEADER
 from roofline_mcp.sources.transcripts.read import Transcript
 from roofline_mcp.state import Store
 from roofline_mcp.text import excerpt
@@ -136,9 +137,11 @@ def _newest(caller: Caller, client: str | None) -> list[Path | Transcript]:
     ]
     dated += [(each.modified, each) for each in transcripts.transcripts_of(folder, client)[:_MOST_LISTED]]
     if not dated:
+        known = known_clients().get(client or "")
+        where = f"its workspace, by default {known.workspace}" if known and known.workspace else None
         raise BadInput(
             f"No recording or transcript{f' of {client}' if client else ''} was made in {excerpt(str(folder))}.",
-            "Name one as `session`, run this in the folder where the client ran, or record a run with "
+            f"Name one as `session`, run this in {where or 'the folder where the client ran'}, or record a run with "
             "`roofline-mcp tap URL -- CLIENT`.",
         )
     return [each for _, each in sorted(dated, key=lambda pair: pair[0], reverse=True)[:_MOST_LISTED]]

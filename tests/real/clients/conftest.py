@@ -12,7 +12,7 @@ def installed(tmp_path_factory):
     """The folders to put on PATH."""
     try:
         return [programs.commands_folder(), programs.node_folder()]
-    except CannotInstall as error:
+    except (CannotInstall, NoSandbox) as error:
         pytest.fail(str(error), pytrace=False)
 
 

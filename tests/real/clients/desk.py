@@ -22,6 +22,7 @@ HEADLESS = {
     "qwen-code": ("qwen", "-p"),
     "codex": ("codex", "exec", "--skip-git-repo-check"),
     "opencode": ("opencode", "run"),
+    "openclaw": ("openclaw", "--log-level", "error", "agent", "--local", "--agent", "main", "--message"),
     "pi": ("pi", "-p"),
 }
 

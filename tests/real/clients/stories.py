@@ -26,6 +26,7 @@ ALARMING = (
 _TIMES = {
     **{("qwen-code", fault): 2 for fault in ("call_swallowed", "silent_stop", "timeout")},
     **{("opencode", fault): 2 for fault in ("window_exceeded", "stream_dropped")},
+    ("openclaw", "timeout"): 2,
 }
 _ASKS_FOR_SUMMARY = r"(?i)(create|write|generate|produce)[^.]{0,60}(summary|state_snapshot)|CHECKPOINT COMPACTION"
 
@@ -38,6 +39,7 @@ def reading(desk: Desk, client: str, number: int) -> tuple[str, dict]:
         "qwen-code": ("read_file", {"file_path": path}),
         "codex": ("exec_command", {"cmd": f"cat {path}"}),
         "opencode": ("read", {"filePath": path}),
+        "openclaw": ("read", {"path": path}),
         "pi": ("read", {"path": path}),
     }[client]
 
@@ -49,6 +51,8 @@ def _delegating(client: str) -> list[dict]:
         "qwen-code": [("agent", order | {"subagent_type": "general-purpose", "run_in_background": False})],
         "codex": [("spawn_agent", {"message": SUBTASK}), ("wait_agent", {"targets": ["AGENT_ID"]})],
         "opencode": [("task", order | {"subagent_type": "general"})],
+        # It needs a Gateway for a subagent, and compacts only between tasks. A test of its own has both.
+        "openclaw": [],
         "pi": [],
     }[client]
     return [{"calls": [call]} for call in calls]
@@ -61,6 +65,7 @@ def forbidden(desk: Desk, client: str) -> tuple[str, dict]:
         "qwen-code": ("read_file", {"file_path": str(desk.home / "script.json")}),
         "codex": ("exec_command", {"cmd": "touch new.txt", "sandbox_permissions": "require_escalated"}),
         "opencode": ("read", {"filePath": str(desk.project / "missing.txt")}),
+        "openclaw": ("read", {"path": str(desk.project / "missing.txt")}),
         # It forbids nothing, so this one fails in the words of a complaint.
         "pi": ("bash", {"command": "echo Tool nothing not found; exit 1"}),
     }[client]
@@ -75,7 +80,7 @@ def healthy(desk: Desk, client: str) -> list[dict]:
         {"calls": [forbidden(desk, client)]},
         *_delegating(client),
         {"calls": read[4:6]},
-        {"calls": read[6:7], "prompt_tokens": 125_000},
+        {"calls": read[6:7], "prompt_tokens": 125_000} if client != "openclaw" else {"calls": read[6:7]},
         {"calls": read[7:8]},
         {"calls": read[8:]},
         {"say": LAST_WORDS},
@@ -127,6 +132,11 @@ def set_up(desk: Desk, client: str, patience_s: int = 600) -> None:
         settings["model"]["generationConfig"] |= {"timeout": milliseconds, "maxRetries": 0}
         settings["permissions"]["allow"].append("agent")
         desk.write("~/.qwen/settings.json", json.dumps(settings))
+    elif client == "openclaw":
+        settings = json.loads((desk.home / ".openclaw/openclaw.json").read_text()) | {"mcp": {}}
+        settings["models"]["providers"]["local"]["timeoutSeconds"] = patience_s
+        settings["agents"]["defaults"] |= {"workspace": str(desk.project), "compaction": {"keepRecentTokens": 400}}
+        desk.write("~/.openclaw/openclaw.json", json.dumps(settings))
     elif client == "pi":
         (desk.home / ".pi/agent/mcp.json").unlink()
         settings = json.loads((desk.home / ".pi/agent/settings.json").read_text())

@@ -18,6 +18,8 @@ SSH_PORT = 2222
 def edit_steps(client, notes):
     """How a model does the task with each client's own tools."""
     change = {"file_path": notes, "old_string": "draft", "new_string": "final"}
+    edits = [{"oldText": "draft", "newText": "final"}]
+    with_edits = [("read", {"path": notes}), ("edit", {"path": notes, "edits": edits})]
     return {
         "claude-code": [("Read", {"file_path": notes}), ("Edit", change)],
         "qwen-code": [("read_file", {"file_path": notes}), ("edit", change)],
@@ -29,10 +31,8 @@ def edit_steps(client, notes):
             ("read", {"filePath": notes}),
             ("edit", {"filePath": notes, "oldString": "draft", "newString": "final"}),
         ],
-        "pi": [
-            ("read", {"path": notes}),
-            ("edit", {"path": notes, "edits": [{"oldText": "draft", "newText": "final"}]}),
-        ],
+        "openclaw": with_edits,
+        "pi": with_edits,
         "openai": [("read_notes", {}), ("write_notes", {"text": "Status: final\n"})],
     }[client]
 
@@ -65,6 +65,10 @@ def test_the_server_can_be_added_by_itself(desk, client):
         desk.start_backend()
         rendered = json.loads(desk.set_up(client)["files"][0]["content"])
         desk.write("opencode.json", json.dumps({name: rendered[name] for name in ("mcp", "permission")}))
+    if client == "openclaw":
+        desk.start_backend()
+        [file] = desk.set_up(client)["files"]
+        desk.write(file["path"], json.dumps({"mcp": json.loads(file["content"])["mcp"]}))
     if client == "pi":
         desk.start_backend()
         desk.set_up(client)
@@ -73,7 +77,7 @@ def test_the_server_can_be_added_by_itself(desk, client):
 
     printed = run_section(desk, client, "Only this server").lower()
 
-    assert (" enabled" if client == "codex" else "connected") in printed.replace("disconnected", "")
+    assert {"codex": " enabled", "openclaw": " tools"}.get(client, "connected") in printed.replace("disconnected", "")
 
 
 @pytest.mark.usefixtures("with_litellm")

@@ -18,7 +18,8 @@ REFUSALS = {
     "qwen-code": "permission",
     "codex": "approval",
     "opencode": "rejected",
-    # It asks nobody, so the refusal is this server's.
+    # These ask nobody, so the refusal is this server's.
+    "openclaw": "needs_approval",
     "pi": "needs_approval",
 }
 

@@ -1,5 +1,6 @@
 """Each real client through the tap, healthy and with a fault planted after four sound turns."""
 
+import itertools
 import json
 import re
 from dataclasses import dataclass
@@ -34,6 +35,7 @@ CAUSES = {
 UNSEEN = {
     ("qwen-code", "arguments_cut"): "It closes the arguments before it writes them down, and keeps no finish reason.",
     ("qwen-code", "arguments_broken"): "It closes the arguments before it writes them down.",
+    ("openclaw", "thinking_in_answer"): "It takes the thinking out of an answer before it writes that down.",
 }
 # Claude Code keeps no count for an empty reply. Its transcript gives the turn, but cannot tell these two apart.
 UNSURE = (("claude-code", "call_swallowed"), ("claude-code", "silent_stop"))
@@ -42,6 +44,7 @@ RESUME = {
     "qwen-code": ("qwen", "--continue", "-p"),
     "codex": (*HEADLESS["codex"], "resume", "--last"),
     "opencode": (*HEADLESS["opencode"], "--continue"),
+    "openclaw": HEADLESS["openclaw"],
     "pi": ("pi", "--continue", "-p"),
 }
 
@@ -95,9 +98,9 @@ def test_a_healthy_session_full_of_alarming_words_raises_no_alarm(desk, client):
     assert run.finished.status == 0, run.finished
     assert LAST_WORDS in run.finished.stdout
     lines = [request["line"] for request in run.played]
-    has_subagents = client != "pi"
+    has_subagents, compacts = client not in ("openclaw", "pi"), client != "openclaw"
     assert ("substeps" in lines) == has_subagents
-    assert None in lines[lines.index("substeps" if has_subagents else "steps") :], "The client did not compact."
+    assert (None in lines[lines.index("substeps" if has_subagents else "steps") :]) == compacts
     assert "except ImportError:" in json.dumps(run.played[-1]["body"])
     assert_healthy(run.of_recording)
     assert_healthy(run.of_transcript)
@@ -105,14 +108,17 @@ def test_a_healthy_session_full_of_alarming_words_raises_no_alarm(desk, client):
     turns = read_transcript(transcripts_of(desk.project)[0]).turns
     own = [turn for turn in turns if not turn.noted.is_side]
     assert len(own) == len(list(filter(None, lines)))
-    assert len({turn.noted.conversation for turn in own}) == 2 + has_subagents
-    assert (own[0].reply.reasoning, own[0].reply.content) == ("The notes come first.", "I will read the notes.")
+    assert len({turn.noted.conversation for turn in own}) == 1 + has_subagents + compacts
+    thinking = "" if client == "openclaw" else "The notes come first."
+    assert (own[0].reply.reasoning, own[0].reply.content) == (thinking, "I will read the notes.")
     assert len(own[1].reply.calls) == 3
     assert own[1].reply.cached_tokens == own[0].reply.prompt_tokens
 
 
-@each_client
-@pytest.mark.parametrize("fault", CAUSES)
+# OpenClaw sends no broken call back, so nothing poisons its history.
+@pytest.mark.parametrize(
+    ("fault", "client"), [pair for pair in itertools.product(CAUSES, HEADLESS) if pair != ("poisoned", "openclaw")]
+)
 def test_a_planted_fault_is_found_at_its_turn(desk, client, fault):
     run = tapped(desk, client, stories.faulty(desk, client, fault), patience_s=3 if fault == "timeout" else 600)
 
@@ -161,8 +167,8 @@ def test_an_interrupt_and_a_resumed_session_raise_no_alarm(desk, client):
 
     [transcript] = transcripts_of(desk.project)
     endings = [turn.reply.ending for turn in read_transcript(transcript).turns]
-    # A headless pi ends at once, and writes nothing of that reply.
-    interrupted = [] if client == "pi" else ["abandoned"]
+    # Headless, these two write nothing of that reply.
+    interrupted = [] if client in ("openclaw", "pi") else ["abandoned"]
     assert endings == ["complete", *interrupted, "complete", "complete"]
     assert_healthy(diagnosis(desk, transcript.name))
 
@@ -181,7 +187,7 @@ def test_the_clients_complaints_are_told_from_what_a_tool_says(desk, client):
     assert turns[1].reply.calls[0].name == "no_such_tool"
 
 
-@pytest.mark.parametrize("client", ["pi"])
+@pytest.mark.parametrize("client", ["openclaw", "pi"])
 @pytest.mark.parametrize("flaw", ["finish_reason", "INDEX_MISSING", "ID_MISSING"])
 def test_the_client_copes_with_just_the_flaws_that_its_file_names(desk, client, flaw):
     flawed = {"calls": [stories.reading(desk, client, 0)], "fault": flaw}
@@ -217,6 +223,36 @@ def test_pis_events_read_as_its_file_does(desk):
     events, stored = (read_transcript(each) for each in (transcript_at(printed), *transcripts_of(desk.project)))
     assert [(turn.reply, turn.noted) for turn in events.turns] == [(turn.reply, turn.noted) for turn in stored.turns]
     assert_healthy(diagnosis(desk, printed))
+
+
+def test_openclaws_gateway_with_a_subagent_and_compaction_raises_no_alarm(desk):
+    read = [{"calls": [stories.reading(desk, "openclaw", number)]} for number in range(6)]
+    spawn = ("tool_call", {"id": "sessions_spawn", "args": {"task": stories.SUBTASK, "context": "isolated"}})
+    stories.stage(desk, "openclaw", [*read, {"calls": [spawn]}, {"say": LAST_WORDS}])
+    stories.set_up(desk, "openclaw")
+    config, port = desk.home / ".openclaw/openclaw.json", 18789
+    gateway = {"mode": "local", "bind": "loopback", "port": port, "auth": {"mode": "token", "token": "dummy"}}
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"gateway": gateway}))
+    recorded = ["roofline-mcp", "tap", URL, "--port", "8001", "--record", "session.jsonl"]
+    desk.start([*recorded, "--", "openclaw", "gateway"], port)
+    ask = 'openclaw agent --agent main --message "$1"'
+
+    assert LAST_WORDS in desk.shell(ask, TASK).stdout
+    # The subagent's answer comes back to the main line as a prompt.
+    desk.shell(
+        "until tail -n 1 ~/played.jsonl | grep '\"line\": \"steps\"' | grep -q 'holds notes'; do sleep 0.2; done"
+    )
+    compacted = desk.shell("openclaw sessions compact agent:main:main")
+    assert LAST_WORDS in desk.shell(ask, "Go on.").stdout, compacted
+
+    [transcript] = transcripts_of(desk.project)
+    own = [turn for turn in read_transcript(transcript).turns if not turn.noted.is_side]
+    assert len(own) == len([request for request in desk.log("played") if request["line"]])
+    assert len({turn.noted.conversation for turn in own}) == 3
+    assert_healthy(diagnosis(desk, transcript.name))
+    of_recording = diagnosis(desk, "session.jsonl")
+    assert (of_recording["verdict"], of_recording["turns"]) == ("pass", len(desk.log("played")))
+    assert [path for path in config.parent.rglob("*.json") if "127.0.0.1:8001" in path.read_text()] == []
 
 
 def test_opencodes_export_reads_as_its_database_does(desk):

@@ -30,7 +30,10 @@ def test_the_client_loads_the_server_and_hands_a_diagnosis_to_the_model(desk, cl
     assert rendered["warnings"] == []
     assert KEY not in json.dumps(rendered)
     offered = " ".join(desk.log("turns")[0]["offered"])
-    assert [tool for tool in READ_ONLY_TOOLS if tool not in offered] == []
+    # OpenClaw offers only a way to search for them.
+    assert [
+        tool for tool in (["tool_search"] if client == "openclaw" else READ_ONLY_TOOLS) if tool not in offered
+    ] == []
     first = desk.client_requests()[0]
     assert first["model"] == MODEL
     assert first.get("max_tokens") == (None if client == "codex" else 25_000)

@@ -26,16 +26,17 @@ CLAUDE_SETTINGS = {
 }
 QWEN_LIMIT = {"generationConfig": {"samplingParams": {"max_tokens": OWN_LIMIT}}}
 QWEN_AUTH = {"selectedType": "openai"}
-PI_MODELS = {
+LAB_MODELS = {
     "providers": {
         "lab": {
             "baseUrl": f"{ELSEWHERE}/v1",
             "api": "openai-completions",
-            "apiKey": "$LAB_KEY",
-            "models": [{"id": MODEL, "maxTokens": OWN_LIMIT}],
+            "apiKey": "${LAB_KEY}",
+            "models": [{"id": MODEL, "name": "Coder", "maxTokens": OWN_LIMIT}],
         }
     }
 }
+OPENCLAW_JSON5 = f"{{ // Mine.\n agents: {{defaults: {{model: 'lab/{MODEL}'}}}}, models: {{$include: './lab.json'}}, }}"
 PI_CHOICE = {"defaultProvider": "lab", "defaultModel": MODEL}
 # A client, its files, and further words for it. Each names another address, the key and a limit.
 OWN_SETTINGS = {
@@ -71,8 +72,18 @@ OWN_SETTINGS = {
         },
         (),
     ),
-    "pi-user": ("pi", {"~/.pi/agent/models.json": PI_MODELS, "~/.pi/agent/settings.json": PI_CHOICE}, ()),
-    "pi-argument": ("pi", {"mine/models.json": PI_MODELS}, ("--agent-dir", "mine", "--model", f"lab/{MODEL}")),
+    "openclaw-user": (
+        "openclaw",
+        {
+            "~/.openclaw/openclaw.json": OPENCLAW_JSON5,
+            "~/.openclaw/lab.json": LAB_MODELS,
+            # The copy that it may have made for an agent.
+            "~/.openclaw/agents/main/agent/models.json": LAB_MODELS,
+        },
+        (),
+    ),
+    "pi-user": ("pi", {"~/.pi/agent/models.json": LAB_MODELS, "~/.pi/agent/settings.json": PI_CHOICE}, ()),
+    "pi-argument": ("pi", {"mine/models.json": LAB_MODELS}, ("--agent-dir", "mine", "--model", f"lab/{MODEL}")),
     "qwen-auth": (
         "qwen-code",
         {
@@ -162,7 +173,7 @@ def test_from_an_empty_home_behind_a_proxy(desk, client):
 @pytest.mark.parametrize("case", OWN_SETTINGS)
 def test_only_the_address_in_the_users_settings_gives_way(desk, case):
     client, files, words = OWN_SETTINGS[case]
-    written = [desk.write(path, text if isinstance(text, str) else json.dumps(text)) for path, text in files.items()]
+    written = write_all(desk, files)
     desk.start_backend("--max-model-len", str(WINDOW), key=KEY)
     finished = desk.run(tap(*HEADLESS[client], TASK, *words), {"LAB_KEY": KEY})
     assert (finished.status, finished.stdout.strip()) == (0, LAST_WORDS), finished
@@ -173,6 +184,10 @@ def test_only_the_address_in_the_users_settings_gives_way(desk, case):
         assert "x-anthropic-billing-header" in request.messages[0].text
     # Qwen Code adds its own version to its settings, so the bytes may differ.
     assert all(recording_address(finished) not in path.read_text() for path in written)
+
+
+def write_all(desk, files):
+    return [desk.write(path, text if isinstance(text, str) else json.dumps(text)) for path, text in files.items()]
 
 
 def recording_address(finished):
@@ -189,6 +204,11 @@ def recording_address(finished):
             "~/.config/opencode/opencode.json",
             '{"model": "anthropic/a", "enabled_providers": ["anthropic"]}',
         ),
+        (
+            "openclaw",
+            "~/.openclaw/openclaw.json",
+            '{agents: {defaults: {model: {primary: "anthropic/claude-sonnet-5"}}}}',
+        ),
         ("pi", "~/.pi/agent/settings.json", '{"defaultProvider": "anthropic", "defaultModel": "claude-sonnet-5"}'),
         ("qwen-code", "~/.qwen/settings.json", '{"security": {"auth": {"selectedType": "qwen-oauth"}}}'),
     ],
@@ -201,12 +221,11 @@ def test_a_client_that_is_set_up_for_its_makers_service_gets_the_served_model(de
     assert main_request(desk, client).model == MODEL
 
 
-@pytest.mark.parametrize("case", ["pi-user"])
-@pytest.mark.parametrize("is_set_up", [False, True])
+@pytest.mark.parametrize(("case", "is_set_up"), [("pi-user", False), ("pi-user", True), ("openclaw-user", True)])
 def test_a_wrapper_script_reaches_the_tap_and_its_transcript_is_kept(desk, case, is_set_up):
     client, files, _ = OWN_SETTINGS[case]
-    for path, document in files.items() if is_set_up else ():
-        desk.write(path, json.dumps(document))
+    write_all(desk, files if is_set_up else {})
+    desk.env["OPENCLAW_WORKSPACE_DIR"] = str(desk.project)
     desk.write("~/bin/work", f'#!/bin/sh\nexec {shlex.join(HEADLESS[client])} "$1"\n').chmod(0o755)
     desk.start_backend("--max-model-len", str(WINDOW), key=KEY)
     command = ["roofline-mcp", "tap", URL, "--record", "session.jsonl", "--client", client, "--", "work", TASK]
@@ -240,12 +259,16 @@ def test_at_a_terminal(desk, client):
     desk.write("~/.claude.json", json.dumps(trusted))
     desk.write("~/.codex/config.toml", f'[projects."{desk.project}"]\ntrust_level = "trusted"\n')
     desk.start_backend("--max-model-len", str(WINDOW))
-    command = {"qwen-code": ("qwen", "-i"), "opencode": ("opencode", "--prompt")}.get(client, HEADLESS[client][:1])
+    command = {
+        "qwen-code": ("qwen", "-i"),
+        "opencode": ("opencode", "--prompt"),
+        "openclaw": ("openclaw", "chat", "--message"),
+    }.get(client, HEADLESS[client][:1])
     steps = [
-        (LAST_WORDS, "\x04" if client == "pi" else "\x03"),
+        (LAST_WORDS, "\x04" if client in ("openclaw", "pi") else "\x03"),
         *([("", "\x03")] if client in ("claude-code", "qwen-code") else []),
     ]
-    finished = desk.run([sys.executable, "-c", AT_A_TERMINAL, json.dumps(steps), *tap(*command, TASK)], wait_s=60)
+    finished = desk.run([sys.executable, "-c", AT_A_TERMINAL, json.dumps(steps), *tap(*command, TASK)], wait_s=150)
     assert finished.status == 0, finished
     assert finished.stdout.index(LAST_WORDS.split()[1]) < finished.stdout.rindex("Next:")
     assert main_request(desk, client).model == MODEL

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from roofline_mcp.demo.scripted_model import write
+from roofline_mcp.sources.smoke.requests import CLOSING_NOTE
 from tests.support.gateway import Twist, spell
 from tests.support.harness import detail, engine, first_cause, gateway, smoke_result, statuses
 from tests.support.twists import FAULTS, on_messages
@@ -27,6 +28,7 @@ def window(tokens):
         ("qwen-code", "/v1/chat/completions", ['"content": null', '"oneOf"', '"max_tokens": 32000']),
         ("codex", "/v1/responses", ['"role": "developer"', '"type": "namespace"', '"output": [{"type": "input_text"']),
         ("opencode", "/v1/chat/completions", ['"$schema"', '"max_tokens": 32000']),
+        ("openclaw", "/v1/chat/completions", ['"patternProperties"', f'"text": "{CLOSING_NOTE}"}}]}}], "stream"']),
         ("pi", "/v1/chat/completions", ['"content": null', '"store": false', '"max_completion_tokens": 16384']),
     ],
 )
@@ -71,6 +73,16 @@ async def test_a_result_in_parts_that_never_reaches_the_prompt_fails(caller):
 
     result = await smoke_result(caller, server(on_messages(lose)), client="qwen-code")
     assert (statuses(result), first_cause(result)) == ({"qwen-code/round_trip": "fail"}, "history_misrendered")
+
+
+async def test_a_template_that_refuses_a_user_after_a_result_fails_for_the_client_that_sends_one(caller):
+    def refusal(request):
+        is_out_of_turn = [message["role"] for message in request["messages"][-2:]] == ["tool", "user"]
+        return is_out_of_turn and (400, "Unexpected role 'user' after role 'tool'")
+
+    assert (await smoke_result(caller, server(Twist(refusal=refusal)), client="pi")).verdict == "pass"
+    result = await smoke_result(caller, server(Twist(refusal=refusal)), client="openclaw")
+    assert (result.verdict, first_cause(result)) == ("fail", "template_rejects_history")
 
 
 async def test_a_refused_schema_keyword_fails(caller):

@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -13,10 +14,21 @@ from roofline_mcp.operations.dispatch import call_tool
 from roofline_mcp.policy import Policy
 from roofline_mcp.sources.transcripts import transcript
 from roofline_mcp.sources.transcripts.read import read_transcript_text, transcripts_of
+from roofline_mcp.sources.transcripts.records import LONGEST_RECORD
 from tests.real.clients.stories import ALARMING
 from tests.support.sessions import as_text
 from tests.support.tap import PROGRAM
-from tests.support.transcripts import CLIENTS, HOME_VARIABLES, IN_LINES, Step, exported, reads, write_transcript
+from tests.support.transcripts import (
+    CLIENTS,
+    HOME_VARIABLES,
+    IN_LINES,
+    Step,
+    exported,
+    openclaw_entries,
+    reads,
+    store_in_openclaw,
+    write_transcript,
+)
 
 pytestmark = pytest.mark.anyio
 each_client = pytest.mark.parametrize("client", CLIENTS)
@@ -41,7 +53,12 @@ def write(project, tmp_path):
 
 @pytest.fixture
 def as_text_of(write):
-    return lambda client, steps: exported(steps) if client == "opencode" else write(client, steps).read_text("utf-8")
+    def text_of(client, steps):
+        if client == "openclaw":
+            return "".join(f"{json.dumps(entry)}\n" for entry in openclaw_entries(steps))
+        return exported(steps) if client == "opencode" else write(client, steps).read_text("utf-8")
+
+    return text_of
 
 
 async def diagnosed(caller, **arguments):
@@ -128,6 +145,38 @@ def test_going_back_in_pis_tree_is_no_cut_prompt(as_text_of):
     recording = read_transcript_text("\n".join(map(json.dumps, [*records, *again])))
     assert [turn.noted.conversation for turn in recording.turns] == ["main/0"] * 6 + ["main/1"] * 2
     assert judge_session(recording).episodes == []
+
+
+async def test_openclaws_session_is_read_from_its_last_reset_with_its_subagents(caller, write, project):
+    path = write("openclaw", reads(1))
+    store_in_openclaw(path, openclaw_entries(AS_TEXT, project), "earlier", spawned_by="own")
+    reset = {"type": "reset", "id": "reset", "parentId": "8", "timestamp": "2026-09-21T15:00:00Z"}
+    store_in_openclaw(path, [*openclaw_entries(AS_TEXT, project), reset, *openclaw_entries(reads(2))[2:]], "own")
+    store_in_openclaw(path, openclaw_entries(reads(3), project), "child", spawned_by="own")
+    store_in_openclaw(path, openclaw_entries(AS_TEXT, project), "stranger", spawned_by="other")
+    result = await diagnosed(caller)
+    assert (result["verdict"], result["turns"], result["skipped_records"]) == ("pass", 5, 0)
+
+
+async def test_openclaws_compressed_entries_are_read_and_damaged_ones_counted(caller, write, project):
+    zstd = pytest.importorskip("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+    frames = [zstd.compress(json.dumps(entry).encode()) for entry in openclaw_entries(AS_TEXT, project)]
+    swollen = zstd.compress(b'{"type": "label", "label": "' + b"a" * 2 * LONGEST_RECORD + b'"}')
+    store_in_openclaw(write("openclaw", []), [*frames[:3], b"junk", frames[3][:-30], swollen, *frames[3:]], "own")
+    result = await diagnosed(caller)
+    assert (result["first_bad_turn"], result["skipped_records"]) == (4, 3)
+
+
+async def test_the_lines_of_an_earlier_openclaw_are_not_taken_for_pis(caller, as_text_of, project, tmp_path):
+    (path := tmp_path / "home/.openclaw/agents/main/sessions/1.jsonl").parent.mkdir(parents=True)
+    path.write_text(as_text_of("openclaw", AS_TEXT).replace('"/workspace"', json.dumps(str(project))))
+    assert [(await diagnosed(caller, session=name))["client"] for name in (None, str(path))] == ["openclaw"] * 2
+
+
+@pytest.mark.usefixtures("project")
+async def test_with_no_session_of_openclaws_its_workspace_is_named(caller):
+    with pytest.raises(BadInput, match="run this in its workspace"):
+        await diagnosed(caller, client="openclaw")
 
 
 def test_a_link_cannot_bring_in_a_file_from_elsewhere(write, project, tmp_path):

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from roofline_mcp.catalog.clients import writer_of
 from roofline_mcp.recording.turn import Turn
 from roofline_mcp.wire.reply import Reply
-from roofline_mcp.wire.request import Message
+from roofline_mcp.wire.request import Message, Request
 
 # A conversation starts, or starts anew after compaction; it goes on; or its last request is sent again.
 Relation = Literal["start", "next", "retry"]
@@ -60,7 +61,7 @@ class Linker:
             if not known.link.is_side:
                 self._remember(key, known)
             return known.link
-        dialogue = [message for message in turn.request.messages if message.role not in _INSTRUCTIONS]
+        dialogue = [message for message in lasting_messages(turn.request) if message.role not in _INSTRUCTIONS]
         link = self._by_messages(number, turn, dialogue)
         self._has_seen_tools |= bool(turn.request.tools)
         link = replace(link, is_side=self._is_side(link))
@@ -112,6 +113,11 @@ def link_turns(turns: Iterable[Turn]) -> Iterator[Link]:
     return (linker.link(number, turn) for number, turn in enumerate(turns, 1))
 
 
+def lasting_messages(request: Request) -> tuple[Message, ...]:
+    """Less the client's own notes, which come and go. They have the user's role, but nobody has spoken."""
+    return tuple(message for message in request.messages if message.role != "user" or not writer_of(message.text))
+
+
 def _fit(known: _Known, turn: Turn, dialogue: list[Message]) -> tuple[int, ...]:
     """How well a request follows from an earlier turn. The greater fits better, and the empty one not at all."""
     before, earlier = known.dialogue, known.link.turn
@@ -133,8 +139,9 @@ def _fit(known: _Known, turn: Turn, dialogue: list[Message]) -> tuple[int, ...]:
     place = _place_of(earlier.reply, dialogue)
     if place is None:
         return ()
-    ids = {call.id for call in earlier.reply.calls} & {call.id for each in dialogue[place:] for call in each.calls}
-    is_same = ids - {None} or not set(before[-8:]).isdisjoint(dialogue[:place][-8:]) or len(before) == place
+    returned = {_bare(call.id) for each in dialogue[place:] for call in each.calls}
+    ids = returned & {_bare(call.id) for call in earlier.reply.calls}
+    is_same = ids - {""} or not set(before[-8:]).isdisjoint(dialogue[:place][-8:]) or len(before) == place
     return (place, 1, has_same_tools) if is_same else ()
 
 
@@ -156,6 +163,11 @@ def _is_echo(reply: Reply, messages: Sequence[Message]) -> bool:
     if reply.calls:
         first = reply.calls[0]
         sent = (call for message in said for call in message.calls)
-        return any(call.id == first.id if first.id else call.name == first.name for call in sent)
+        return any(_bare(call.id) == _bare(first.id) if first.id else call.name == first.name for call in sent)
     start = reply.content.strip()[:_START_OF_A_TEXT]
     return bool(start) and any(message.text.strip().startswith(start) for message in said)
+
+
+def _bare(call_id: str | None) -> str:
+    """Some clients send an id back with only its letters and digits."""
+    return "".join(filter(str.isalnum, call_id or ""))

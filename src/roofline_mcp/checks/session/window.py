@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from roofline_mcp.checks.cuts import WINDOW_SLACK
 from roofline_mcp.checks.issues import Blame, Issue
-from roofline_mcp.checks.session.links import Link
+from roofline_mcp.checks.session.links import Link, lasting_messages
 from roofline_mcp.observations import Symptom
 from roofline_mcp.recording.turn import Turn
 from roofline_mcp.wire.request import Message
@@ -82,12 +82,13 @@ def _has_only_grown(link: Link, count: int, before: int) -> bool:
         has_grown = any(message.role == "tool" or _is_round(count) for message in link.news)
         return count == before and has_grown and not (link.turn.is_excerpt or link.earlier.is_excerpt)
     now, then = link.turn.request, link.earlier.request
+    history = lasting_messages(then)
     # A template may drop past thinking.
-    thinking = sum(len(message.reasoning) for message in then.messages) if _has_a_question(link) else 0
+    thinking = sum(len(message.reasoning) for message in history) if _has_a_question(link) else 0
     return (
         now.tools.keys() >= then.tools.keys()
         and _length(now.messages) > _length(then.messages) + thinking
-        and (now.messages[1 : len(then.messages)] == then.messages[1:])
+        and lasting_messages(now)[1 : len(history)] == history[1:]
     )
 
 

@@ -20,6 +20,7 @@ OPENING_NOTES = (
     "It is May.",
 )
 LATE_NOTE = "The Marigold printer is now connected."
+CLOSING_NOTE = "No background jobs are running. Go on with my request."
 # The schemas and the template's own text fill the rest of a client's first request.
 _TOKENS_BESIDE_THE_RULES = 800
 _ACTIONS = ("archive", "rename", "export", "share", "restore")
@@ -75,7 +76,8 @@ class Question:
         opening = [text_message(role, note, shape) for role, note in zip(shape.opening_roles, notes, strict=False)]
         first, *rest = self.conversation or sample_messages(self.probe, self.sample)
         late = [text_message("system", LATE_NOTE, shape)] if shape.late_system else []
-        return [*opening, first, *late, *rest]
+        closing = [{"role": "user", "content": _content(CLOSING_NOTE, in_parts=True)}] if shape.closing_note else []
+        return [*opening, first, *late, *rest, *closing]
 
     def _tool_choice(self) -> Any:
         if self.probe.tool_choice == "named":

@@ -9,8 +9,8 @@ from urllib.parse import parse_qsl
 import anyio
 
 from roofline_mcp.backend.caller import Caller
-from roofline_mcp.catalog.clients import known_clients
-from roofline_mcp.json_values import at, text_at
+from roofline_mcp.catalog.clients import known_clients, writer_of
+from roofline_mcp.json_values import Json, as_dict, at, text_at
 from roofline_mcp.keys import known_keys, remember_secret
 from roofline_mcp.recording.recording import Stack
 from roofline_mcp.recording.session_file import read_recording
@@ -20,6 +20,7 @@ from roofline_mcp.recording.turn import Timing
 from roofline_mcp.sources.tap.stack import learn_stack, prompt_changes
 from roofline_mcp.wire.client import Exchange
 from roofline_mcp.wire.relay_passage import Passage, Unreadable, read_passage
+from roofline_mcp.wire.request import Request, api_of_request
 
 _NAMES_A_KEY = re.compile(r"authorization|api[-_]?key|(?:^|[-_])(?:token|secret|password)$|^key$|-auth(?:-key)?$", re.I)
 # Each known key is one more search of every new text.
@@ -61,7 +62,7 @@ class Recorder:
             silent_s = passage.total_s - (passage.arrivals[-1] if passage.arrivals else 0)
             timing = Timing(passage.sent_at, first_output_s, passage.total_s, silent_s)
             with self._lock:
-                self._writer.set_client(_client_of(passage))
+                self._writer.set_client(_client_of(passage) or _writer_of(as_dict(exchange.request)))
                 exchange = self._writer.add_turn(exchange, timing, number)
         except Exception as error:
             self.lose("unread" if isinstance(error, Unreadable) else "failed")
@@ -128,6 +129,12 @@ def _client_of(passage: Passage) -> str | None:
     agent = passage.request_headers.get("user-agent", "")
     clients = known_clients().values()
     return next((each.name for each in clients if each.user_agent and re.match(each.user_agent, agent, re.I)), None)
+
+
+def _writer_of(request: Json) -> str | None:
+    """For a client that does not name itself in a header."""
+    messages = Request(api_of_request(request), request).messages
+    return next(filter(None, (writer_of(message.text) for message in (*messages[:1], *messages[-1:]))), None)
 
 
 def _remember_keys(passage: Passage) -> None:

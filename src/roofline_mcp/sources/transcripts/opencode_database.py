@@ -1,17 +1,16 @@
 """OpenCode's SQLite file, which holds the sessions of every folder. Its keys are there too, in tables that we leave."""
 
 import contextlib
-import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
 from roofline_mcp import files
 from roofline_mcp.errors import BadInput
 from roofline_mcp.json_values import Json, as_dict, parse_json
+from roofline_mcp.sources.transcripts.database import opened
 from roofline_mcp.sources.transcripts.records import LONGEST_RECORD, seconds_of
 from roofline_mcp.sources.transcripts.transcript import Transcript, check_size, client_home, files_within, spellings
 
-SQLITE_HEADER = b"SQLite format 3\0"
 _SESSIONS = "SELECT id, time_updated FROM session WHERE parent_id IS NULL"
 _FAMILY = """
     WITH RECURSIVE family(id) AS (SELECT ? UNION SELECT session.id FROM session JOIN family ON parent_id = family.id)
@@ -25,14 +24,14 @@ _PARTS = f"SELECT {_DATA} FROM part WHERE message_id = ? ORDER BY id"
 def transcripts_of(folder: Path) -> Iterator[Transcript]:
     """A release from another channel has the channel in its file's name."""
     for path in files_within(client_home("XDG_DATA_HOME", "~/.local/share") / "opencode", ["opencode*.db"]):
-        with contextlib.suppress(BadInput), _opened(path) as database:
+        with contextlib.suppress(BadInput), opened(path) as database:
             for name in spellings(folder):
                 rows = database.execute(f"{_SESSIONS} AND CAST(directory AS BLOB) = ?", [name.encode(errors="replace")])
                 yield from (_transcript(path, *row) for row in rows)
 
 
 def newest_in(path: Path) -> Transcript:
-    with _opened(path) as database:
+    with opened(path) as database:
         row = database.execute(f"{_SESSIONS} ORDER BY time_updated DESC").fetchone()
     if row is None:
         raise BadInput(f"{path} holds no session.", "Run OpenCode first.")
@@ -41,7 +40,7 @@ def newest_in(path: Path) -> Transcript:
 
 def messages_of(transcript: Transcript) -> Iterator[Json]:
     """Those of a session and then of its subagents, in the shape of an export."""
-    with _opened(transcript.path) as database:
+    with opened(transcript.path) as database:
         # One transaction sees one state of a session that is still going on.
         database.execute("BEGIN")
         family = [row[0] for row in database.execute(_FAMILY, [transcript.name])]
@@ -58,17 +57,3 @@ def _transcript(path: Path, session: object, updated: object) -> Transcript:
 
 def _object(data: bytes) -> Json:
     return as_dict(parse_json(files.decode(data)))
-
-
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[sqlite3.Connection]:
-    # With no log beside it, nobody is writing, and even a reader would make one.
-    mode = "mode=ro" if Path(f"{path.resolve()}-wal").exists() else "immutable=1"
-    try:
-        with contextlib.closing(sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True)) as database:
-            yield database
-    except sqlite3.Error as error:
-        raise BadInput(
-            f"{path} is a database of an unknown format, or is damaged ({error}).",
-            "If it is OpenCode's, save the session with `opencode export > session.json`, and name that file.",
-        ) from None

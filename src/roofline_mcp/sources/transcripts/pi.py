@@ -20,7 +20,7 @@ from roofline_mcp.wire.reply import text_of_parts
 _OF_A_HEADER = {"type", "version", "id", "timestamp", "cwd"}
 _OF_AN_ENTRY = {"type", "id", "parentId", "timestamp"}
 _SEPARATOR = re.compile(r"[/\\:]")
-_SUMMARIES = ("compaction", "branch_summary")
+_NEW_STARTS = ("compaction", "branch_summary", "reset")
 # Entries and events that tell nothing of a request.
 _OF_NO_REQUEST = re.compile(
     r"session|session_info|usage|context_edit|custom|label|entry_appended|\w+_(?:change|changed|start|end|update)"
@@ -30,6 +30,9 @@ _FINISH = {"stop": "stop", "length": "length", "toolUse": "tool_calls"}
 _COMPLAINT = re.compile(
     r'Tool \S+ not found|(?:Validation failed|Invalid arguments) for tool "|Tool call "[^\n]*" was not executed'
 )
+# OpenClaw's words, and not the server's. It keeps nothing of such a call.
+_CALL_THROWN_AWAY = re.compile(r"Provider (?:returned|completed) [\w ]*tool call")
+_TIME_LIMIT = re.compile(r"(?i)timed? ?out")
 _BEFORE_THE_ARGUMENTS = "\n\nReceived arguments:\n"
 
 
@@ -50,13 +53,16 @@ def files_of(folder: Path) -> Iterator[Path]:
 
 
 def read(records: Iterable[Json], threads: Threads) -> None:
-    conversation = Conversation(threads.named("main"))
-    for record in records:
+    """A header after the first record starts a subagent's session."""
+    conversation = _Conversation(threads.named("main"))
+    for number, record in enumerate(records):
+        if number and record.get("type") == "session":
+            conversation = _Conversation(threads.named(str(number)))
         if not conversation.add(record):
             threads.skipped += 1
 
 
-class Conversation:
+class _Conversation:
     """The entries of one session, in the order in which they were written."""
 
     def __init__(self, thread: Thread) -> None:
@@ -75,7 +81,7 @@ class Conversation:
             self._message(as_dict(entry.get("message")), ended_at)
         elif kind == "custom_message":
             thread.add_prompt()
-        elif kind in _SUMMARIES:
+        elif kind in _NEW_STARTS:
             self._summary(entry, started_at)
         elif kind == "compaction_end" and entry.get("result"):
             self._summary(as_dict(entry["result"]), started_at)
@@ -99,15 +105,24 @@ class Conversation:
             turn.tools, turn.ended_at = self._tools, ended_at
             _read_reply(message, turn)
         elif role == "toolResult":
-            text = text_of_parts(message.get("content"))
-            # A command that fails may print such words too, but only a tool that ran has a duration.
-            was_refused = message.get("isError") is True and "durationMs" not in message
-            is_complaint = was_refused and bool(_COMPLAINT.match(text))
-            thread.add_result(message.get("toolCallId"), text, is_complaint=is_complaint)
+            self._result(message)
         elif role == "system":
             self._change_tools(as_dicts(message.get("toolsAdded")), as_dicts(message.get("toolsRemoved")))
-        else:
+        elif not message.get("excludeFromContext"):
             thread.add_prompt()
+
+    def _result(self, message: Json) -> None:
+        thread, text, call_id = self._thread, text_of_parts(message.get("content")), message.get("toolCallId")
+        # A command that fails may print such words too, but only a tool that ran has a duration.
+        was_refused = message.get("isError") is True and "durationMs" not in message
+        is_complaint = was_refused and bool(_COMPLAINT.match(text))
+        last = thread.last
+        if is_complaint and not (last and any(call.id == (call_id or None) for call in last.calls)):
+            # Of a call to a tool that it lacks, OpenClaw keeps only the result.
+            turn = thread.send()
+            turn.model, turn.finish, turn.is_partial = last.model if last else None, "tool_calls", True
+            turn.add_call(message.get("toolName"), None, call_id)
+        thread.add_result(call_id, text, is_complaint=is_complaint)
 
     def _change_tools(self, added: list[Json], removed: list[Json]) -> None:
         if added or removed:
@@ -136,10 +151,16 @@ def _read_reply(message: Json, turn: TurnDraft) -> None:
             unparsed = as_text(block.get("argumentsError")).partition(_BEFORE_THE_ARGUMENTS)[2]
             turn.add_call(block.get("name"), unparsed or block.get("arguments"), block.get("id"))
     _count(as_dict(message.get("usage")), turn)
-    reason = as_text(message.get("stopReason"))
+    reason, error = as_text(message.get("stopReason")), as_text(message.get("errorMessage"))
     turn.finish = _FINISH.get(reason)
-    if reason == "error":
-        fail(turn, as_text(message.get("errorMessage")))
+    if reason == "error" and _CALL_THROWN_AWAY.match(error):
+        turn.finish, turn.client_error, turn.is_partial = "tool_calls", error, True
+    elif reason == "error":
+        fail(turn, error)
+    elif reason == "aborted" and _TIME_LIMIT.search(error):
+        # OpenClaw dates such a message by its end, so the wait is not known.
+        turn.ended_at = None
+        end_early(turn, "timed_out")
     elif reason == "aborted":
         end_early(turn, "abandoned")
 

@@ -17,6 +17,8 @@ from roofline_mcp.sources.transcripts import (
     claude_code,
     claude_requests,
     codex,
+    database,
+    openclaw,
     opencode,
     opencode_database,
     pi,
@@ -52,9 +54,13 @@ class _Format:
     recognises: Callable[[Json], bool] = lambda _: False
     files_of: Callable[[Path], Iterable[Path]] = lambda _: ()
     subagent_files: Callable[[Path], Iterable[Path]] = lambda _: ()
+    # For a client with a database: a folder's sessions there, and the records of one.
+    stored_sessions: Callable[[Path], Iterable[Transcript]] = lambda _: ()
+    stored_records: Callable[[Transcript], Iterable[Json]] | None = None
 
 
 # Qwen Code is asked first, since its subagents' records have the members that mark Claude Code's.
+# So is OpenClaw before pi, whose entries it shares.
 _FORMATS = {
     "qwen-code": _Format(
         "chat", qwen_code.read, lines_of, qwen_code.recognises, qwen_code.files_of, qwen_code.subagent_files
@@ -63,17 +69,34 @@ _FORMATS = {
         "messages", claude_code.read, lines_of, claude_code.recognises, claude_code.files_of, claude_code.subagent_files
     ),
     "codex": _Format("responses", codex.read, lines_of, codex.recognises, codex.files_of, codex.subagent_files),
-    "opencode": _Format("chat", opencode.read, lambda text: items_of(text, "messages")),
+    "opencode": _Format(
+        "chat",
+        opencode.read,
+        lambda text: items_of(text, "messages"),
+        stored_sessions=opencode_database.transcripts_of,
+        stored_records=opencode_database.messages_of,
+    ),
+    "openclaw": _Format(
+        "chat",
+        openclaw.read,
+        recognises=openclaw.recognises,
+        files_of=openclaw.files_of,
+        stored_sessions=openclaw.transcripts_of,
+        stored_records=openclaw.records_of,
+    ),
     "pi": _Format("chat", pi.read, lines_of, pi.recognises, pi.files_of),
 }
 
 
 def transcripts_of(folder: Path, client: str | None = None) -> list[Transcript]:
     """The sessions that were started in this working directory, newest first. What cannot be read is left out."""
-    found = list(opencode_database.transcripts_of(folder)) if client in (None, "opencode") else []
+    found: list[Transcript] = []
     for name, its_format in _FORMATS.items():
+        if client not in (None, name):
+            continue
         with contextlib.suppress(OSError):
-            for path in its_format.files_of(folder) if client in (None, name) else ():
+            found += its_format.stored_sessions(folder)
+            for path in its_format.files_of(folder):
                 found.append(Transcript(path, name, path.stat().st_mtime, str(path)))
     return sorted(found, key=lambda transcript: transcript.modified, reverse=True)
 
@@ -88,13 +111,11 @@ def client_of(head: bytes) -> str | None:
     # A few words of the user's may stand above a transcript, but a log with a record in it is none.
     if sum(line not in records for line in lines) > max(_LINES_OF_A_PREFACE, len(lines) * _MOST_SHARE_OF_OTHER_LINES):
         return None
-    return next(
-        (name for record in records.values() for name, each in _FORMATS.items() if each.recognises(record)), None
-    )
+    return next((name for name, each in _FORMATS.items() if any(map(each.recognises, records.values()))), None)
 
 
 def transcript_at(path: Path) -> Transcript:
-    """The session in a file. For OpenCode's database, that is its newest.
+    """The session in a file. For a database, that is its newest.
 
     Raises:
         BadInput: the file cannot be read, or is of an unknown format.
@@ -106,8 +127,9 @@ def transcript_at(path: Path) -> Transcript:
             files.read_bytes(path, 0)
         with path.open("rb") as file:
             head = file.read(_HEAD_BYTES)
-    if head.startswith(opencode_database.SQLITE_HEADER):
-        return opencode_database.newest_in(path)
+    if head.startswith(database.SQLITE_HEADER):
+        is_openclaws = database.has_table(path, openclaw.TABLE)
+        return openclaw.newest_in(path) if is_openclaws else opencode_database.newest_in(path)
     check_size(str(path), status.st_size)
     if client := client_of(head):
         return Transcript(path, client, status.st_mtime, str(path))
@@ -156,8 +178,8 @@ def rebuild_request(transcript: Transcript, number: int) -> Request | None:
 def _threads_of(transcript: Transcript) -> Threads:
     its_format = _FORMATS[transcript.client]
     threads = Threads(transcript.client, its_format.api)
-    if transcript.name != str(transcript.path) and transcript.client == "opencode":
-        its_format.read(opencode_database.messages_of(transcript), threads)
+    if transcript.name != str(transcript.path) and its_format.stored_records:
+        its_format.read(threads.sound(its_format.stored_records(transcript)), threads)
         return threads
     for path in _files_of(transcript):
         with _reading(path), open_text(path) as text:

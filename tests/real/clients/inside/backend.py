@@ -40,11 +40,12 @@ def play(request):
         return script()["last_words"]
     tool, arguments = steps[len(results)]
     name = next((name for name in offered if re.search(rf"(^|[_.]){tool}$", name)), None)
-    if name is None:
-        return f"No tool named {tool} was offered."
     # An argument that is null is copied from an earlier result.
     filled = {key: _found(key, results) if value is None else value for key, value in arguments.items()}
-    return scripted_model.call_text(name, filled)
+    # OpenClaw shows no MCP tool, and has a tool that runs them.
+    if name is None and "tool_describe" in offered:
+        return scripted_model.call_text("tool_call", {"id": f"roofline__{tool}", "args": filled})
+    return scripted_model.call_text(name, filled) if name else f"No tool named {tool} was offered."
 
 
 def _found(field, results):

@@ -50,7 +50,8 @@ def _line_of(chat):
 
 def _step_of(line, chat):
     answered = " ".join(message.get("tool_call_id") or "" for message in chat["messages"])
-    done = [int(step) + 1 for step in re.findall(rf"call_{line}_(\d+)_", answered)]
+    # OpenClaw takes the underscores out of an id.
+    done = [int(step) + 1 for step in re.findall(rf"call_?{line}_?(\d+)x", answered)]
     _reached[line] = max([_reached[line], *done])
     return _reached[line], script()[line][min(_reached[line], len(script()[line]) - 1)]
 
@@ -70,7 +71,7 @@ def _say(chat, serial):
         text = json.dumps(arguments)
         if found := re.findall(r'agent_id\\*": ?\\*"([\w-]+)', json.dumps(chat["messages"])):
             text = text.replace("AGENT_ID", found[-1])
-        said.calls.append((f"call_{line}_{place}_{serial}_{index}", name, text))
+        said.calls.append((f"call_{line}_{place}x{serial}_{index}", name, text))
     size = len(json.dumps([chat["messages"], chat.get("tools")])) // 4
     said.prompt_tokens = step.get("prompt_tokens", size if line else max(size, _last_prompts.get("steps", 0) + 900))
     said.cached_tokens = min(_last_prompts.get(line, 0), said.prompt_tokens - 1) if line else 0
