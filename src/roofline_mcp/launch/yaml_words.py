@@ -65,10 +65,13 @@ def with_list(owner: Node, path: Sequence[str], flags: Sequence[str]) -> Iterato
 def with_variable(owner: Node, key: str, name: str, value: str, *, is_named_list: bool = True) -> Iterator[Patch]:
     """A new variable under `key`, in the form that those there have. With none, `is_named_list` gives the form."""
     listing, quoted = owner[key], scalar(value, '"')
-    if name in listing.entries or any(name in (item.text, item["name"].text) for item in listing.items):
-        # Its value comes from outside the file, and a new one would hide that.
-        return
-    if listing.entries:
+    named = next((item for item in listing.items if name in (item.text, item["name"].text)), None)
+    if named is not None or name in listing.entries:
+        holder, value_key = (listing, name) if named is None else (named, "value")
+        # Unless it is written as empty text, its value comes from outside the file, and a new one would hide that.
+        if holder[value_key].kind == "scalar" and not holder[value_key].text:
+            yield from holder.with_entry(value_key, quoted)
+    elif listing.entries:
         yield from listing.with_entry(name, quoted, list(listing.entries))
     elif listing.items:
         first = listing.items[0]
