@@ -3,12 +3,15 @@
 import functools
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import httpx
 import pytest
 
+from roofline_mcp.catalog.clients import known_client
 from roofline_mcp.checks.issues import Blame
 from roofline_mcp.checks.reply import reply_issues
+from roofline_mcp.clients.tapped import Tapped, start_through_tap
 from roofline_mcp.engines import mlx_lm
 from roofline_mcp.engines.arguments import read_command
 from roofline_mcp.engines.identify import identify
@@ -123,6 +126,21 @@ async def test_no_tool_sends_a_model_that_is_only_in_the_cache(launch, caller, t
     except RooflineError as error:
         said = str(error)
     assert ("does not say which model it has loaded" in said, server.named) == (True, [])
+
+
+@pytest.mark.parametrize("client", ["opencode", "qwen-code"])
+async def test_the_tap_makes_up_no_name_for_a_client_that_has_none(launch, tmp_path, client):
+    known = known_client(client)
+
+    async def start(listed):
+        facts = (await identified(Recorded(listed))).facts
+        return start_through_tap([known.command], known, Tapped("http://127.0.0.1:2", URL, tmp_path, facts))
+
+    assert "default_model" in str((await start([OTHER, FOLDER])).env) + "".join(
+        map(Path.read_text, tmp_path.glob("*.json"))
+    )
+    with pytest.raises(BadInput, match="does not say which model"):
+        await start([OTHER])
 
 
 async def test_a_client_of_another_api_is_sent_through_a_proxy_and_not_to_an_upgrade(launch, caller):

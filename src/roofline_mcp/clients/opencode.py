@@ -91,7 +91,7 @@ def _config_files(tap: Tapped) -> list[Path]:
 
 def _own_provider(tap: Tapped, own: Json) -> Json:
     # A server could name its model `{file:PATH}`, and OpenCode would fill that in.
-    name = tap.model if tap.model and not re.search(r"\{(?:env|file):", tap.model) else UNKNOWN_MODEL
+    name = UNKNOWN_MODEL if re.search(r"\{(?:env|file):", tap.model_or_any) else tap.model_or_any
     handle, model = name.replace("#", "-"), Json(id=name)
     if limits := tap.limits(name):
         model["limit"] = {"context": limits.context_tokens, "output": limits.output_tokens}

@@ -7,7 +7,7 @@ from typing import Any
 
 from roofline_mcp.clients.own_settings import json_settings, merged, option_in, options_in, text_in
 from roofline_mcp.clients.setup import SERVER_NAME, START_WAIT_S, Settings, Setup, json_file
-from roofline_mcp.clients.tapped import UNKNOWN_MODEL, Start, Tapped
+from roofline_mcp.clients.tapped import Start, Tapped
 from roofline_mcp.json_values import Json, as_dict, as_dicts, at, text_at
 
 _SYSTEM_FOLDER = "/Library/Application Support/QwenCode" if sys.platform == "darwin" else "/etc/qwen-code"
@@ -61,7 +61,7 @@ def through_tap(tap: Tapped) -> Start:
     for place, _ in reversed(list(options_in(words, "--openai-base-url"))):
         words[place], has_address = ["--openai-base-url", address], True
     if not (model and has_address):
-        model = model or tap.model or UNKNOWN_MODEL
+        model = model or tap.model_or_any
         env[f"{prefix}_MODEL"], overlay = model, _served(tap, own, model)
     if kind not in _PREFIXES:
         overlay = merged(overlay, {"security": {"auth": {"selectedType": "openai"}}, "model": {"name": model}})

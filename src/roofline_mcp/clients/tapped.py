@@ -47,6 +47,17 @@ class Tapped:
         name = self.facts.model
         return name if name and printable(name) == name else None
 
+    @property
+    def model_or_any(self) -> str:
+        """For a client that has no model of its own, and does not start without one.
+
+        Raises:
+            BadInput: a name that we made up would cost the server the model that it has loaded.
+        """
+        if self.facts.served_models and (refusal := self.facts.why_no_model):
+            raise BadInput(refusal.problem, "Set the client up for this server and its model, then run the tap again.")
+        return self.model or UNKNOWN_MODEL
+
     def limits(self, model: str | None) -> Setup | None:
         """The window and the reply budget, if the server has told them for this model."""
         facts = self.facts
@@ -102,6 +113,7 @@ def start_through_tap(command: Sequence[str], client: KnownClient | None, tap: T
     """The whole command, and the variables to add to `tap.environ`.
 
     Raises:
+        BadInput: the client needs a model's name, and none is safe to give it.
         OSError: a scratch file cannot be written.
     """
     env = without_proxy(tap.environ)

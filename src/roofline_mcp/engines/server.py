@@ -67,10 +67,12 @@ class ServerFacts:
         """Why no request may be sent, if that is so."""
         if self.model or not self.loads_named_model:
             return None
+        if not self.served_models:
+            return BadInput("The server lists no model.", "Load one, or give its name as `model`.")
         names = listed([f"`{excerpt(name, 80)}`" for name in self.served_models])
         return BadInput(
             "The server does not say which model it has loaded, and may load any other that a request names.",
-            f"Give `model` as the one that it runs: {names}." if names else "Give `model` as the one that it runs.",
+            f"Give `model` as the one that it runs: {names}.",
         )
 
     def listed_name(self, typed: str) -> str | None:

@@ -47,7 +47,7 @@ def sglang_python() -> Path:
 
 
 def mlx_lm_python() -> Path:
-    return python_env("mlx-lm", "mlx[cpu]==0.32.5", f"mlx-lm=={MLX_LM_VERSION}") / "python"
+    return python_env("mlx-lm", "mlx[cpu]==0.32.5", f"mlx-lm=={MLX_LM_VERSION}", "transformers==5.27.1") / "python"
 
 
 def litellm_program() -> Path:

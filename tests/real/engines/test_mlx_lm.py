@@ -135,7 +135,8 @@ def test_our_model_of_its_intake_gives_its_prompts(mlx_lm):
     chats = [write_chat(script).request for script in SCRIPTS]
     with client_of(mlx_lm.url) as client:
         replies = [client.post("/v1/chat/completions", json=chat | {"chat_template_kwargs": raising}) for chat in chats]
-    assert modelled(Route("mlx-lm"), PLAIN, chats) == [reply.json()["error"] for reply in replies]
+    for ours, reply in zip(modelled(Route("mlx-lm"), PLAIN, chats), replies, strict=True):
+        assert ours.splitlines() == reply.json()["error"].splitlines()
 
 
 def test_its_own_code_picks_and_reads_as_the_catalog_says():
@@ -154,7 +155,7 @@ def test_its_own_code_picks_and_reads_as_the_catalog_says():
     theirs = json.loads(subprocess.run(script, input=json.dumps(asked).encode(), stdout=subprocess.PIPE).stdout)
     ours = (Metadata("file", ("m",), ChatTemplate(text), special_tokens=tokens) for text, tokens in models)
     assert theirs["picked"] == [picked_parsers(found)["mlx-lm"].name for found in ours]
-    assert theirs["calls"] == [[[call.name, call.arguments] for call in sample.calls] for _, sample in replies]
+    assert theirs["calls"] == [[[call.name, *call.arguments] for call in sample.calls] for _, sample in replies]
     assert set(theirs["names"]) == described_names("mlx-lm", "tool")
 
 

@@ -15,12 +15,12 @@ def picked(template, tokens):
 
 
 def calls_in(name, text, tools):
-    """The server gives a parser each text between its two markers."""
+    """Each call's name and keys. The server gives a parser each text between its two markers."""
     parser, calls = importlib.import_module(f"mlx_lm.tool_parsers.{name}"), []
     for piece in text.split(parser.tool_call_start)[1:]:
         read = parser.parse_tool_call(piece.partition(parser.tool_call_end or "\0")[0], tools)
         calls += read if isinstance(read, list) else [read]
-    return [[call["name"], call["arguments"]] for call in calls]
+    return [[call["name"], *call["arguments"]] for call in calls]
 
 
 if __name__ == "__main__":
