@@ -3,7 +3,6 @@
 import functools
 import json
 from dataclasses import replace
-from pathlib import Path
 
 import httpx
 import pytest
@@ -18,13 +17,14 @@ from roofline_mcp.engines.identify import identify
 from roofline_mcp.engines.processes import EngineProcess
 from roofline_mcp.engines.vocabulary_spelling import text_of_tokens
 from roofline_mcp.errors import BadInput, RooflineError, Unreachable
-from roofline_mcp.observations import Symptom
+from roofline_mcp.observations import Observation, Symptom
 from roofline_mcp.operations.dispatch import call_tool
 from roofline_mcp.policy import Endpoint
+from roofline_mcp.recording.recording import Stack
 from roofline_mcp.recording.turn import Turn
 from roofline_mcp.wire.client import Http
 from tests.support.captures import captured
-from tests.support.explaining import explain
+from tests.support.explaining import explain, findings_for
 
 pytestmark = pytest.mark.anyio
 
@@ -128,7 +128,7 @@ async def test_no_tool_sends_a_model_that_is_only_in_the_cache(launch, caller, t
     assert ("does not say which model it has loaded" in said, server.named) == (True, [])
 
 
-@pytest.mark.parametrize("client", ["opencode", "qwen-code"])
+@pytest.mark.parametrize("client", ["opencode", "qwen-code", "pi", "openclaw"])
 async def test_the_tap_makes_up_no_name_for_a_client_that_has_none(launch, tmp_path, client):
     known = known_client(client)
 
@@ -136,9 +136,9 @@ async def test_the_tap_makes_up_no_name_for_a_client_that_has_none(launch, tmp_p
         facts = (await identified(Recorded(listed))).facts
         return start_through_tap([known.command], known, Tapped("http://127.0.0.1:2", URL, tmp_path, facts))
 
-    assert "default_model" in str((await start([OTHER, FOLDER])).env) + "".join(
-        map(Path.read_text, tmp_path.glob("*.json"))
-    )
+    started = await start([OTHER, FOLDER])
+    written = [path.read_text() for path in tmp_path.rglob("*") if path.is_file()]
+    assert "default_model" in str([started.env, started.words, written])
     with pytest.raises(BadInput, match="does not say which model"):
         await start([OTHER])
 
@@ -222,3 +222,9 @@ def test_a_call_that_the_model_miswrote_is_not_held_against_the_server_for_its_f
     turn = Turn.of("replay", captured("mlx-lm/healthy:unread"))
     turn.raw_output = PARIS.replace('"Paris"', "Paris")
     assert [(issue.symptom, issue.blame) for issue in reply_issues(turn)] == [(Symptom.CALL_SWALLOWED, Blame.MODEL)]
+
+
+def test_a_path_in_place_of_the_templates_text_is_named_as_the_cause():
+    stack = Stack(engine="mlx-lm", command=read_command(["mlx_lm.server", "--chat-template", "own.jinja"]))
+    [first, *_] = findings_for([Observation(Symptom.RESULT_IGNORED, "The answer lacks it.")], stack)
+    assert (first.cause, first.fix.startswith("Take `--chat-template` out")) == ("template_lacks_tools", True)

@@ -9,7 +9,7 @@ from typing import Any
 from roofline_mcp import files
 from roofline_mcp.clients.own_settings import json_settings, merged, option_in, options_in, text_in
 from roofline_mcp.clients.setup import PLACEHOLDER_KEY, SERVER_NAME, START_WAIT_S, Settings, Setup, json_file
-from roofline_mcp.clients.tapped import KEY_VARIABLE, PROVIDER, UNKNOWN_MODEL, Start, Tapped, model_ids
+from roofline_mcp.clients.tapped import KEY_VARIABLE, PROVIDER, Start, Tapped, model_ids
 from roofline_mcp.json_values import Json, as_dict, as_text, at, list_at, map_strings, text_at
 
 _CONFIG, _STATE, _ROOTS = "OPENCLAW_CONFIG_PATH", "OPENCLAW_STATE_DIR", "OPENCLAW_INCLUDE_ROOTS"
@@ -81,7 +81,7 @@ def through_tap(tap: Tapped) -> Start:
     overlay: Json = {}
     if chosen not in changes:
         best = tap.best_of([(name, model) for name in changes for model in model_ids(providers[name])])
-        provider, model = best or (PROVIDER, tap.model or UNKNOWN_MODEL)
+        provider, model = best or (PROVIDER, tap.model_or_any)
         overlay = _choosing(provider, model)
         if best is None:
             changes[PROVIDER] = _provider(tap.url, model, tap.limits(model), KEY_VARIABLE)

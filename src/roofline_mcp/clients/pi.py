@@ -7,7 +7,7 @@ from pathlib import Path
 from roofline_mcp import files
 from roofline_mcp.clients.own_settings import json_settings, merged, option_in, text_in
 from roofline_mcp.clients.setup import PLACEHOLDER_KEY, SERVER_NAME, Settings, Setup, json_file
-from roofline_mcp.clients.tapped import KEY_VARIABLE, PROVIDER, UNKNOWN_MODEL, Start, Tapped, model_ids
+from roofline_mcp.clients.tapped import KEY_VARIABLE, PROVIDER, Start, Tapped, model_ids
 from roofline_mcp.json_values import Json, as_dict, as_dicts, at, list_at, map_strings, text_at
 
 _FOLDER_VARIABLE, _USUAL_FOLDER = "PI_CODING_AGENT_DIR", ".pi/agent"
@@ -76,7 +76,7 @@ def through_tap(tap: Tapped) -> Start:
     models = [(name, model) for name in changes for model in model_ids(providers[name])]
     choice = None if chosen in changes else tap.best_of(models)
     if chosen not in changes and choice is None:
-        choice = PROVIDER, tap.model or UNKNOWN_MODEL
+        choice = PROVIDER, tap.model_or_any
         changes[PROVIDER] = _own_provider(tap, choice[1])
     env = {KEY_VARIABLE: tap.key} if PROVIDER in changes else {}
     extension = tap.scratch_text("roofline-tap.js", _extension(changes))

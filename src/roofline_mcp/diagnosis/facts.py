@@ -163,7 +163,9 @@ def _template_facts(stack: Stack) -> Facts:
     command, detection, server = stack.command, stack.detection, stack.facts
     facts = {}
     override = command.chat_template if command else None
-    if override and _BUILT_IN_TEMPLATE.fullmatch(override):
+    if command and override and command.template_is_literal:
+        facts["template_is_literal"] = f"Every prompt is just `{excerpt(override, 80)}`, the given template."
+    elif override and _BUILT_IN_TEMPLATE.fullmatch(override):
         facts["template_by_name"] = f"The launch replaces the model's template with `{override}`, which has no tools."
     parsers = known_engine(stack.engine).parsers if stack.engine else None
     if parsers and parsers.foreign_models and re.search(parsers.foreign_models, stack.model or ""):

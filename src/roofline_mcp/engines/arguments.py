@@ -75,6 +75,12 @@ class EngineCommand:
     def front(self) -> Front:
         return self.front_end or self.engine
 
+    @property
+    def template_is_literal(self) -> bool:
+        """Whether it gives a name or a path to an engine that takes only a template's text."""
+        takes_only_text = self.chat_template_is_inline and "chat_template" not in known_engine(self.engine).options
+        return takes_only_text and not re.search(r"\{[{%]|\$", self.chat_template or "")
+
     def parser(self, kind: Kind) -> str | None:
         return self.tool_parser if kind == "tool" else self.reasoning_parser
 

@@ -47,13 +47,11 @@ def review(launch: Launch) -> list[str]:
         )
     left_out = (option for option in options.values() if option.name not in launch.command.values)
     warnings += [option.if_left_out for option in left_out if option.if_left_out and not started.unknown_words]
-    template = launch.command.chat_template or ""
-    if launch.command.chat_template_is_inline and "chat_template" not in options:
-        if not re.search(r"\{[{%]|\$", template):
-            warnings.append(
-                f"{title} takes the value of {options['inline_template'].flag} for the template's text, so every "
-                f"prompt is just `{excerpt(template, 80)}`. Take it out, or give the file's content."
-            )
+    if launch.command.template_is_literal:
+        warnings.append(
+            f"{title} takes the value of {options['inline_template'].flag} for the template's text, so every prompt "
+            f"is just `{excerpt(launch.command.chat_template or '', 80)}`. Take it out, or give the file's content."
+        )
     elif launch.command.chat_template_is_inline and re.fullmatch(r"[\w.-]{1,40}", launch.command.chat_template or ""):
         warnings.append(
             f"--chat-template {launch.command.chat_template} replaces the model's own template with a built-in one, "

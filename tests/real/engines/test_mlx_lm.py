@@ -160,10 +160,9 @@ def test_its_own_code_picks_and_reads_as_the_catalog_says():
 
 
 @pytest.mark.slow
-def test_at_full_depth_only_what_it_lacks_fails(mlx_lm):
+def test_at_full_depth_only_a_quoted_marker_fails_and_no_tool_choice(mlx_lm):
     result = smoke(mlx_lm, depth="full")
-    assert failed_checks(result) <= {"choice_named", "choice_required", "choice_none"}
-    assert outcome(result)[1] in (None, "api_unsupported")
+    assert (failed_checks(result), outcome(result)[1]) == ({"marker_in_prose"}, "engine_parser_bug")
 
 
 @pytest.mark.slow
