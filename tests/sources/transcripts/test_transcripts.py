@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 import subprocess
@@ -159,7 +160,7 @@ async def test_openclaws_session_is_read_from_its_last_reset_with_its_subagents(
 
 
 async def test_openclaws_compressed_entries_are_read_and_damaged_ones_counted(caller, write, project):
-    zstd = pytest.importorskip("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+    zstd = importlib.import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
     frames = [zstd.compress(json.dumps(entry).encode()) for entry in openclaw_entries(AS_TEXT, project)]
     swollen = zstd.compress(b'{"type": "label", "label": "' + b"a" * 2 * LONGEST_RECORD + b'"}')
     store_in_openclaw(write("openclaw", []), [*frames[:3], b"junk", frames[3][:-30], swollen, *frames[3:]], "own")
