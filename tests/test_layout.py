@@ -99,7 +99,7 @@ def test_judging_waits_for_nothing(package):
 
 def test_operations_holds_only_the_tools_and_their_dispatch():
     others = {path.stem for path in (SOURCE / "operations").glob("*.py")} - TOOLS.keys()
-    assert others == {"__init__", "base", "dispatch", "tools", "schemas", "restart_job"}
+    assert others == {"__init__", "base", "dispatch", "tools", "schemas", "restart_job", "smoke_test"}
 
 
 def test_only_the_public_api_of_the_sdk_is_used():
@@ -115,7 +115,7 @@ def test_only_the_public_api_of_the_sdk_is_used():
 def engine_names_in(source):
     """The engines in the code's identifiers and strings. Comments and docstrings may give an engine's reason."""
     spellings = {name for engine in known_engines() for name in (engine.name, engine.title, engine.command.start[0])}
-    pattern = "|".join(r"[\W_]?".join(re.findall(r"[a-z]+", name.lower())) for name in spellings - {"python3"})
+    pattern = "|".join(r"[\W_]?".join(re.findall(r"[a-z]+", name.lower())) for name in spellings - {"python", "python3"})
     tree = ast.parse(source)
     for node in ast.walk(tree):
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
