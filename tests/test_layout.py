@@ -115,7 +115,9 @@ def test_only_the_public_api_of_the_sdk_is_used():
 def engine_names_in(source):
     """The engines in the code's identifiers and strings. Comments and docstrings may give an engine's reason."""
     spellings = {name for engine in known_engines() for name in (engine.name, engine.title, engine.command.start[0])}
-    pattern = "|".join(r"[\W_]?".join(re.findall(r"[a-z]+", name.lower())) for name in spellings - {"python", "python3"})
+    names = (r"[\W_]?".join(re.findall(r"[a-z]+", name.lower())) for name in spellings - {"python", "python3"})
+    # A very short one is also part of other words.
+    pattern = "|".join(rf"(?<![a-z]){name}" if len(name) < 4 else name for name in names)
     tree = ast.parse(source)
     for node in ast.walk(tree):
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):

@@ -42,6 +42,7 @@ ALSO_HAS = {
     "llamacpp": "--spec-type --model-draft --no-prefill-assistant --swa-full --ctx-checkpoints --cache-ram "
     "--mmproj --checkpoint-min-step --cache-prompt --no-cache-prompt LLAMA_ARG_CACHE_PROMPT",
     "ollama": "OLLAMA_KEEP_ALIVE num_ctx num_predict Modelfile --modelfile",
+    "vllm.rs": "--disable-prefix-cache",
     "lmstudio": "--context-length lms",
     "tabbyapi": "cache_size draft_mode tabby_config.yml tabby_template.jinja",
     "lmdeploy": "--speculative-algorithm --quant-policy",

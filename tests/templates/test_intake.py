@@ -1,3 +1,5 @@
+import contextlib
+
 import pytest
 from pydantic import ValidationError
 
@@ -210,7 +212,10 @@ async def test_tools_go_flat_when_the_template_raises(text, key):
 async def test_the_request_is_left_as_it_was(engine, api):
     script = "system developer user+parts system answer calls+text+thought result result+parts system"
     request = write_chat(script).request
-    await on(Route(engine, api=api), REFUSES, lambda *given: intake_on(*given)(request))
+    route = Route(engine, api=api)
+    is_served = (await on(route, REFUSES, handling_for)).is_served
+    with contextlib.nullcontext() if is_served else pytest.raises(EngineRefuses):
+        await on(route, REFUSES, lambda *given: intake_on(*given)(request))
     assert request == write_chat(script).request
 
 
