@@ -326,6 +326,11 @@ def test_jinja_is_advised_only_where_it_may_be_off(launch, version, is_advised):
     assert ("--jinja" in found.fix, "--jinja" in found.flags) == (is_advised, is_advised)
 
 
+def test_flags_turn_off_a_switch_that_the_command_line_does_not_show():
+    found = finding("tool_parser_missing", launch="LLAMA_ARG_SKIP_CHAT_PARSING=1 llama-server -m m.gguf")
+    assert found.flags == ["--jinja", "--no-skip-chat-parsing"]
+
+
 def test_a_proxy_is_bypassed_only_if_the_release_serves_the_clients_api():
     known = {"engine": "vllm", "client": "claude-code", "proxy": "litellm"}
     assert fix("proxy_breaks_stream", **known).startswith("Send the requests straight to vLLM")

@@ -63,9 +63,10 @@ def launch_of(target: Target, caller: Caller) -> "Launch | None":
     """
     from roofline_mcp.launch.definition import read_backend_launch, read_pasted
 
+    standing = target.process.standing if target.process else None
     if target.backend and target.backend.launch_file:
-        return read_backend_launch(target.backend, caller.policy)
-    return read_pasted(shlex.join(target.process.argv), None, None) if target.process else None
+        return read_backend_launch(target.backend, caller.policy, standing=standing)
+    return read_pasted(shlex.join(target.process.argv), None, None, standing=standing) if target.process else None
 
 
 def _configured_at(caller: Caller, url: str) -> Backend | None:

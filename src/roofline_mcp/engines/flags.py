@@ -45,6 +45,8 @@ class ParserSettings:
     tokenizer_mode: str | None = None
     # llama.cpp: True renders and parses chats with the Jinja template, so it also undoes --skip-chat-parsing.
     jinja: bool | None = None
+    # False where that is known to be on, so that the flags say so: it may come from a variable or a file.
+    skip_chat_parsing: bool | None = None
     reasoning_format: str | None = None
     # The markers, for an engine whose one reasoning parser is told what to look for.
     thinking_opens: str | None = None
@@ -89,6 +91,8 @@ def flags_for(engine: Front, settings: ParserSettings) -> list[str]:
         option = known_engine(engine).options[name]
         if value and option.spellings:
             words += [option.flag] if value is True else [option.flag, value]
+        elif getattr(settings, name, None) is False:
+            words += option.negations[:1]
     return words
 
 

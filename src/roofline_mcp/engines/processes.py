@@ -15,7 +15,7 @@ import psutil
 
 from roofline_mcp import urls
 from roofline_mcp.catalog.engines import known_engine, known_engines
-from roofline_mcp.engines.arguments import EngineCommand, read_command, scan
+from roofline_mcp.engines.arguments import EngineCommand, Values, read_command, scan
 from roofline_mcp.engines.ini import standing_values
 from roofline_mcp.engines.programs import find_program, is_common_script, program_name, with_script_in
 from roofline_mcp.engines.secrets import secrets_of
@@ -43,6 +43,8 @@ class EngineProcess:
     argv: tuple[str, ...] = field(default=(), repr=False)
     # Empty for another user's process.
     environ: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # What the files set that it reads at every start. A restart reads them again.
+    standing: Values = field(default_factory=dict, repr=False)
 
 
 def find_engines() -> list[EngineProcess]:
@@ -128,7 +130,7 @@ def _describe(process: psutil.Process, argv: Argv, forwarders: list[Argv]) -> En
         cwd = None if has_own_files(process.pid) else Path(process.cwd())
     words = _as_a_command(process.pid, argv)
     program = find_program(words)
-    standing = standing_values(program.engine, environ) if program and is_ours and cwd else None
+    standing = standing_values(program.engine, environ) if program and is_ours and cwd else {}
     command = read_command(words, environ, standing)
     if command is None or _serves_no_api(command):
         return None
@@ -136,7 +138,7 @@ def _describe(process: psutil.Process, argv: Argv, forwarders: list[Argv]) -> En
         remember_secret(secret)
     python = _interpreter(argv[0], cwd, environ) if is_ours and cwd and _is_python(argv) else None
     url = address_of(process, command, forwarders)
-    return EngineProcess(process.pid, command, url, process.create_time(), python, cwd, tuple(argv), environ)
+    return EngineProcess(process.pid, command, url, process.create_time(), python, cwd, tuple(argv), environ, standing)
 
 
 def _serves_no_api(command: EngineCommand) -> bool:

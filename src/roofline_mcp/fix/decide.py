@@ -118,7 +118,8 @@ def _with_parsing_on(recommended: Fix, stack: Stack, mended: Collection[str]) ->
     """None when the server already runs with all of it, by its flags or by its defaults."""
     parsers = known_engine(recommended.engine).parsers
     thinking = parsers.thinking_settings if "reasoning_parser_missing" in mended else {}
-    fix = replace(recommended, settings=ParserSettings(**parsers.settings, **thinking))
+    undone = False if stack.command and stack.command.skip_chat_parsing else None
+    fix = replace(recommended, settings=ParserSettings(**parsers.settings, **thinking, skip_chat_parsing=undone))
     # A server that refuses tools shows that it lacks the default, and a file may not be what runs.
     if "tool_parser_missing" in mended or not stack.command or stack.command_may_be_stale:
         return fix

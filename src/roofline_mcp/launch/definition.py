@@ -8,7 +8,7 @@ from pathlib import Path
 from roofline_mcp.catalog.engines import title_of
 from roofline_mcp.catalog.families import family_for_name
 from roofline_mcp.config import Backend
-from roofline_mcp.engines.arguments import EngineCommand, read_command
+from roofline_mcp.engines.arguments import EngineCommand, Values, read_command
 from roofline_mcp.engines.programs import engine_of_model_file
 from roofline_mcp.errors import BadInput, Refused, RooflineError
 from roofline_mcp.launch.foreign import refuse_other_languages
@@ -122,13 +122,24 @@ def read_launch(
     return _read(Path(path), service, Sources(policy, engine=engine), any_replica=any_replica)
 
 
-def read_backend_launch(backend: Backend, policy: Policy, inherited: Mapping[str, str] | None = None) -> Launch:
+def read_backend_launch(
+    backend: Backend, policy: Policy, inherited: Mapping[str, str] | None = None, standing: Values | None = None
+) -> Launch:
     """The backend's launch file, with the files that its `manager_command` adds. It raises as `read_launch` does."""
-    sources = Sources(policy, compose_options=backend.compose_options, inherited=inherited or {})
+    sources = Sources(
+        policy, compose_options=backend.compose_options, inherited=inherited or {}, standing=standing or {}
+    )
     return _read(backend.launch_file, backend.service, sources)
 
 
-def read_pasted(text: str, service: str | None, policy: Policy | None, *, engine: Engine | None = None) -> Launch:
+def read_pasted(
+    text: str,
+    service: str | None,
+    policy: Policy | None,
+    *,
+    engine: Engine | None = None,
+    standing: Values | None = None,
+) -> Launch:
     """A command line, or the text of any definition. With no policy, no file that it names is opened.
 
     Raises:
@@ -136,9 +147,8 @@ def read_pasted(text: str, service: str | None, policy: Policy | None, *, engine
     """
     if len(text) > LARGEST_FILE:
         raise BadInput(f"The command has over {LARGEST_FILE:,} characters.", "Give only the engine's own command.")
-    return _read(
-        None, service, Sources(policy, {None: f"{as_typed(text).rstrip()}\n".encode(errors="replace")}, engine=engine)
-    )
+    content = f"{as_typed(text).rstrip()}\n".encode(errors="replace")
+    return _read(None, service, Sources(policy, {None: content}, engine=engine, standing=standing or {}))
 
 
 def _read(path: Path | None, service: str | None, blank: Sources, *, any_replica: bool = True) -> Launch:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from roofline_mcp import files
+from roofline_mcp.engines.arguments import Values
 from roofline_mcp.errors import BadInput, RooflineError
 from roofline_mcp.launch.traced import Source, Traced
 from roofline_mcp.policy import Policy
@@ -77,6 +78,8 @@ class Sources:
     compose_options: Mapping[str, list[Path]] = field(default_factory=dict)
     # The environment that a script is run in, where that is known.
     inherited: Mapping[str, str] = field(default_factory=dict)
+    # What the running engine takes from files that no definition names.
+    standing: Values = field(default_factory=dict)
     steps: int = 0
     opened: dict[Path | None, Source] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
@@ -92,7 +95,9 @@ class Sources:
         """For another reading of the same contents, whatever has happened on disk since, but for these drafts."""
         contents = {path: source.content for path, source in self.opened.items()}
         drafts = {**self.drafts, **contents, **drafts}
-        return Sources(self.policy, drafts, self.engine, self.explores, self.compose_options, self.inherited)
+        return Sources(
+            self.policy, drafts, self.engine, self.explores, self.compose_options, self.inherited, self.standing
+        )
 
     def count_step(self) -> None:
         """One command of a script, or one macro. Too many are `BadInput`."""

@@ -189,11 +189,13 @@ def _described(started: Started, program: Program, sources: Sources) -> Started:
         for option in started.options
         if (given := environ.get(invocation.option_variables.get(option.name, "")))
     }
-    command, config = describe(program, started.argv, environ, standing=of_wrapper), None
+    standing = {name: value for name, value in sources.standing.items() if name in known_engine(program.front).options}
+    standing |= of_wrapper
+    command, config = describe(program, started.argv, environ, standing=standing), None
     if config_file := command.config_file or usual_config(program.engine, invocation.view, sources):
         try:
             config = read_config(program.engine, first_document(sources.read(invocation.view, config_file)))
-            command = describe(program, started.argv, environ, config.values, of_wrapper)
+            command = describe(program, started.argv, environ, config.values, standing)
         except RooflineError as error:
             name = "The --config file" if command.config_file else config_file
             sources.warn(f"{name} was not read, so what it sets is unknown. {error}")

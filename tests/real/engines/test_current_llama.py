@@ -11,10 +11,9 @@ from tests.real.engines.model import DROP_TOOL_RESULTS, edited_template
 from tests.real.engines.process import client_of
 
 pytestmark = pytest.mark.slow
-# It answers only where thinking is off, and elsewhere says so in an error.
 SWITCHED = (
-    "{% for message in messages %}{{ raise_exception('It thinks.') if enable_thinking and 'Probe' in message.content }}"
-    "{{ message.content }}{% endfor %}"
+    "{% for message in messages %}{{ message.role }}: {{ message.content }}\n{% endfor %}"
+    "{% if add_generation_prompt %}assistant: <think>{{ '' if enable_thinking else '\\n\\n</think>' }}{% endif %}"
 )
 
 
@@ -32,6 +31,7 @@ def test_a_fault_in_its_standing_config_is_mended_by_a_flag(lab):
         with lab.current_llama(*ONE_SLOT) as server:
             result = diagnose(server)
         assert outcome(result) == ("fail", "tool_parser_missing")
+        assert "--no-skip-chat-parsing" in result["command"]
         with lab.current_llama(*ONE_SLOT, *result["flags"]) as server:
             assert outcome(smoke(server, only="one_call")) == HEALTHY
     finally:
@@ -45,10 +45,9 @@ def test_a_template_that_drops_tool_results(lab, tmp_path):
 
 def test_a_responses_request_can_switch_thinking_off(lab, tmp_path):
     (tmp_path / "switched.jinja").write_text(SWITCHED)
-    request = {"input": "Probe", "max_output_tokens": 1}
-    flags = ("--chat-template-file", str(tmp_path / "switched.jinja"), "--reasoning", "auto")
+    request, off = {"input": "Hi", "max_output_tokens": 1}, client_traits("llamacpp", "1.0").thinking_off["responses"]
+    flags = ("--chat-template-file", str(tmp_path / "switched.jinja"))
     with lab.current_llama(*ONE_SLOT, *flags) as server, client_of(server.url) as client:
-        left = client.post("/v1/responses", json=request)
-        off = client.post("/v1/responses", json=request | client_traits("llamacpp", "1.0").thinking_off["responses"])
-    assert "It thinks." in left.text
-    assert off.status_code == 200
+        thinking, not_thinking = (client.post("/v1/responses", json=each).json() for each in (request, request | off))
+    # The template closes the thinking at once where that is off.
+    assert not_thinking["usage"]["input_tokens"] > thinking["usage"]["input_tokens"]
