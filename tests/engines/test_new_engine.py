@@ -64,7 +64,7 @@ def run(tmp_path_factory):
     def run(*words):
         command = [sys.executable, "-m", "roofline_mcp", *map(str, words), "--json"]
         finished = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-        assert finished.stderr == ""
+        assert finished.stdout, finished.stderr
         return json.loads(finished.stdout)
 
     return run

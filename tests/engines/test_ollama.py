@@ -5,7 +5,9 @@ import pytest
 
 from roofline_mcp.backend.connection import connected
 from roofline_mcp.backend.target import resolve_target
+from roofline_mcp.operations.dispatch import call_tool
 from tests.engines.replay import Replay, answer, edited
+from tests.models.builders import template
 from tests.support.captures import captured
 from tests.support.explaining import evidence_in, explain
 
@@ -65,6 +67,16 @@ async def test_a_model_on_its_files_own_template_shows_it_and_is_asked_for_no_lo
     on_go = await Replay(*OLLAMA, f"{WITH_TOOLS}:show").identify()
     assert (on_jinja.facts.chat_template, on_jinja.raw_output_fields(streamed=False)) == (jinja, {})
     assert (on_go.facts.chat_template, on_go.raw_output_fields(streamed=False)) == (None, {"logprobs": True})
+
+
+async def test_a_jinja_template_that_it_runs_is_checked_and_repaired_as_one(caller):
+    drops_results = template().replace("for m in messages", "for m in messages if m.role != 'tool'")
+    replay = Replay(*OLLAMA, edited(f"{WITH_TOOLS}:show", template=drops_results))
+    caller = replace(caller, connect=lambda endpoint: replay.http)
+    result = (await call_tool("check_template", {"model": "http://127.0.0.1:9"}, caller)).fields
+    assert (result["language"], result["flags"]) == ("jinja", [])
+    assert ("results_dropped", True) in [(each["name"], each["repaired"]) for each in result["problems"]]
+    assert "gguf-new-metadata" in result["next_step"]
 
 
 @pytest.mark.parametrize(
