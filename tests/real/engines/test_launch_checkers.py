@@ -16,6 +16,7 @@ from roofline_mcp.launch.edit import edit_launch
 from tests.launch.shapes import WANTED, read, save, shapes, write_changes
 from tests.real.engines import programs
 from tests.real.engines.install import conda_program, python_env
+from tests.real.engines.llama_builds import current_llama_program
 
 AWKWARD = ParserSettings(chat_template="""/t/a b'c"d\\e$f${g}%h%(i)s;`j`#k.jinja""")
 
@@ -131,12 +132,14 @@ def test_supervisord_reads_an_awkward_value_as_text(tmp_path):
     assert supervisor_commands(tmp_path / "a.conf")[0][-1] == AWKWARD.chat_template
 
 
-def test_llama_server_has_the_flags_and_variables_that_we_read():
-    help_text = output_of(programs.llama_server_program(), "--help")
-    words = set(re.findall(r"[\w-]+", help_text))
+@pytest.mark.parametrize("is_current", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["b9222", "1.0"])
+def test_llama_server_has_the_flags_and_variables_that_we_read(is_current):
+    program = [current_llama_program(), "serve"] if is_current else [programs.llama_server_program()]
+    words = set(re.findall(r"[\w-]+", output_of(*program, "--help")))
 
     for option in known_engine("llamacpp").options.values():
-        assert {*option.spellings, *option.negations, *filter(None, [option.variable])} <= words
+        variables = option.variables[:1] if is_current else option.variables[-1:]
+        assert {*option.spellings, *option.negations, *variables} <= words
 
 
 @pytest.mark.slow
