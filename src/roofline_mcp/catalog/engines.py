@@ -240,6 +240,9 @@ class Parsers:
     def by_markup(self, kind: Kind) -> Mapping[str, Readers]:
         return self.tool if kind == "tool" else self.reasoning
 
+    def markups_read_by(self, kind: Kind, name: str) -> frozenset[str]:
+        return frozenset(markup for markup, readers in self.by_markup(kind).items() if name in readers.all)
+
 
 @dataclass(frozen=True)
 class ParserTable:
@@ -339,6 +342,11 @@ class KnownEngine:
     def front(self) -> Front:
         return self.front_end.name if self.front_end else self.name
 
+    @property
+    def api_gaps(self) -> list[IntakeEntry]:
+        """The entries for the releases that do not serve some API."""
+        return [entry for entry in self.intake if entry.sets.get("is_served") is False]
+
 
 _DESCRIPTION = TypeAdapter(KnownEngine)
 
@@ -384,5 +392,5 @@ def title_of(name: Front) -> str:
 
 def serves_api(name: Engine | None, api: Api) -> bool:
     """False only where no release of the engine does."""
-    gaps = (entry for entry in known_engine(name).intake if entry.sets.get("is_served") is False) if name else ()
+    gaps = known_engine(name).api_gaps if name else ()
     return not any(api in gap.apis and not (gap.since or gap.until) for gap in gaps)

@@ -135,8 +135,7 @@ def classify_thinking_text(text: str) -> str | None:
 
 def markups_read_by(engine: Front, kind: Kind, parser: str) -> frozenset[str]:
     """The ids of the formats or styles that a parser reads. An unknown name reads none."""
-    by_markup = known_engine(engine).parsers.by_markup(kind)
-    return frozenset(markup for markup, readers in by_markup.items() if parser in readers.all)
+    return known_engine(engine).parsers.markups_read_by(kind, parser)
 
 
 def _unescaped(text: str) -> str:

@@ -127,7 +127,7 @@ class Registry:
 
     def markups_read_by(self, kind: Kind, name: str) -> frozenset[str]:
         """The ids of the formats or styles that a parser reads in this release. An unknown name reads none."""
-        return frozenset(markup for markup, readers in self.parsers.by_markup(kind).items() if name in readers.all)
+        return self.parsers.markups_read_by(kind, name)
 
     def auto_choice(self, kind: Kind, model: str | None) -> str | None:
         """The parser that `auto` takes for a model of this name or path, as far as that is known."""

@@ -16,7 +16,7 @@ def release_facts(stack: Stack) -> Facts:
     oldest = read_resource("diagnosis/programs")["old_before"].get(engine.name)
     if oldest and is_before(version, oldest):
         facts["old_engine"] = f"The release is older than {engine.title} {oldest}."
-    gaps = [entry for entry in known_engine(stack.front or engine.name).intake if entry.sets.get("is_served") is False]
+    gaps = known_engine(stack.front or engine.name).api_gaps
     firsts = [gap.until for gap in gaps if gap.until]
     if firsts and len(firsts) == len(gaps) and all(is_before(version, first) is False for first in firsts):
         facts["serves_every_route"] = f"This release of {engine.title} serves /v1/messages and /v1/responses."

@@ -98,7 +98,7 @@ def _serves_the_client(diagnosis: Diagnosis) -> bool:
     client = known_clients().get(stack.client or "")
     if not (client and stack.front):
         return True
-    gaps = (entry for entry in known_engine(stack.front).intake if entry.sets.get("is_served") is False)
+    gaps = known_engine(stack.front).api_gaps
     return not any(
         client.api in gap.apis and (not gap.until or is_before(stack.engine_version, gap.until)) for gap in gaps
     )

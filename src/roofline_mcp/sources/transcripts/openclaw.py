@@ -10,7 +10,6 @@ import sqlite3
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from types import ModuleType
 
 from roofline_mcp import files
 from roofline_mcp.clients.openclaw import state_folder
@@ -110,19 +109,8 @@ def _entries(database: sqlite3.Connection, session: str, after: int) -> Iterator
 def _decompressed(frame: object) -> str:
     if not isinstance(frame, bytes):
         return ""
-    zstd = _zstd()
+    zstd = importlib.import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
     try:
         return files.decode(zstd.ZstdDecompressor().decompress(frame, LONGEST_RECORD))
     except zstd.ZstdError:
         return ""
-
-
-def _zstd() -> ModuleType:
-    try:
-        return importlib.import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
-    except ImportError:
-        raise BadInput(
-            "OpenClaw compresses its transcripts with Zstandard, which this Python lacks.",
-            "Before Python 3.14, install `backports.zstd` beside roofline-mcp. Or record the session with "
-            "`roofline-mcp tap URL -- CLIENT`.",
-        ) from None
