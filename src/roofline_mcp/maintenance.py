@@ -10,7 +10,8 @@ from roofline_mcp.catalog import registry
 from roofline_mcp.catalog.engines import known_engine, python_engines
 from roofline_mcp.catalog.location import RESOURCES
 from roofline_mcp.catalog.parser_table import parser_table
-from roofline_mcp.catalog.registry import Names, release_order
+from roofline_mcp.catalog.registry import Names
+from roofline_mcp.catalog.versions import release_order
 from roofline_mcp.engines import releases
 from roofline_mcp.errors import RooflineError
 from roofline_mcp.proof.installed import read_names

@@ -3,15 +3,13 @@ import pytest
 from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.catalog.registry import (
     every_name,
-    is_same_release,
     known_releases,
     new_spellings,
-    read_version,
     registry_for,
-    release_order,
     releases_with,
     replacement_for,
 )
+from roofline_mcp.catalog.versions import is_same_release, read_version, release_order
 from roofline_mcp.vocabulary import KINDS
 
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from roofline_mcp.catalog.bugs import bugs
-from roofline_mcp.catalog.registry import read_version
 from roofline_mcp.catalog.signatures import find_signatures
+from roofline_mcp.catalog.versions import read_version
 from roofline_mcp.diagnosis.described.regression import Regression
 from roofline_mcp.diagnosis.diagnose import Diagnosis
 from roofline_mcp.diagnosis.parsers import InUse, parser_evidence

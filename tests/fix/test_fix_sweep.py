@@ -150,8 +150,10 @@ def test_an_engines_own_texts_and_recommendations_have_only_its_flags_and_parser
 
 @pytest.mark.parametrize("engine", known_engines(), ids=lambda engine: engine.name)
 def test_an_engine_prefers_only_parsers_that_it_lists_for_families_that_exist(engine):
+    known = {family.id for family in families()}
+    assert {name for picks in engine.parsers.picks.values() for pick in picks for name in pick.if_family} <= known
     for readers in (*engine.parsers.tool.values(), *engine.parsers.reasoning.values()):
-        assert {*readers.by_family, *readers.auto_picks} <= {family.id for family in families()}
+        assert set(readers.by_family) <= known
         assert {*readers.by_family.values(), readers.if_prompt_opens, readers.if_off_by_default} <= {
             None,
             *readers.names,

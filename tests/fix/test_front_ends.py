@@ -62,7 +62,7 @@ def test_each_file_is_in_the_vocabulary_and_names_only_known_markups():
         assert known.parsers.tool.keys() <= {each.id for each in formats.call_formats()}
         assert known.parsers.reasoning.keys() <= {each.id for each in formats.reasoning_styles()}
         for kind in KINDS:
-            named = described_names(known.front, kind) | {choice.name for choice in known.parsers.auto.get(kind, ())}
+            named = described_names(known.front, kind) | {pick.name for pick in known.parsers.picks.get(kind, ())}
             assert named - {AUTO, known.parsers.parses_nothing} <= every_name(known.front, kind)
 
 

@@ -8,8 +8,8 @@ from typing import Any, Literal, get_args
 
 from roofline_mcp.catalog.causes import causes
 from roofline_mcp.catalog.location import read_resources
-from roofline_mcp.catalog.registry import is_before, read_version
 from roofline_mcp.catalog.rules import Rule, build_rule
+from roofline_mcp.catalog.versions import is_before, read_version
 from roofline_mcp.vocabulary import Role
 
 # Where a release lies: among those that have a bug, outside them, or nobody knows.

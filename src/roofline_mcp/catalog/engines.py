@@ -2,18 +2,19 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar, cast, get_args
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self, cast, get_args
 
 from pydantic import TypeAdapter, with_config
 
+from roofline_mcp.catalog.engine_command import Option, Syntax
+from roofline_mcp.catalog.engine_parsers import Package, Parsers, Readers
 from roofline_mcp.catalog.front_ends import FrontEnd, front_end_table
 from roofline_mcp.catalog.intake import IntakeEntry
 from roofline_mcp.catalog.location import read_resource
+from roofline_mcp.catalog.versions import is_before
 from roofline_mcp.json_values import Json
-from roofline_mcp.vocabulary import Api, Engine, Front, FrontEndName, Kind
-
-_Value = TypeVar("_Value")
+from roofline_mcp.vocabulary import Api, Engine, Front, FrontEndName
 
 
 @dataclass(frozen=True)
@@ -43,224 +44,8 @@ class Identity:
     lists_before_ready: bool = False
     loads_on_demand: bool = False
     names_weights_by_hash: bool = False
-    keeps_loaded_model: bool = False
     hides_window: bool = False
     light_requests_at_once: int = 128
-
-
-@dataclass(frozen=True)
-class PromptCap:
-    """A limit on the prompt that holds beside the window: `option`, or else `tokens`, unless an option lifts it."""
-
-    tokens: int
-    option: str
-    lifted_by: Sequence[str]
-
-
-@dataclass(frozen=True)
-class ConfigFile:
-    """The YAML file behind its `config_file` option. By default each key is a flag, and the command line wins."""
-
-    usual_paths: Sequence[str] = ()
-    replaces_flags: bool = False
-    sections: Sequence[str] = ()
-
-
-@dataclass(frozen=True)
-class Syntax:
-    """How its launch command is recognised and read."""
-
-    start: Sequence[str]
-    serving_programs: Sequence[str] = ()
-    serving_words: Sequence[str] = ("serve",)
-    subcommands: Sequence[str] = ()
-    other_subcommands: str | None = None
-    app: str | None = None
-    modules: Sequence[str] = ()
-    program: str | None = None
-    program_paths: Sequence[str] = ()
-    program_needs_flags: bool = False
-    image: str | None = None
-    released_image: str | None = None
-    image_programs: Sequence[str] = ()
-    image_needs_program: bool = False
-    own_flags: str | None = None
-    model_suffix: str | None = None
-    variable_prefix: str | None = None
-    standing_configs: Sequence[str] = ()
-    list_separator: str | None = None
-    other_programs: str | None = None
-    bare_model: Literal["refused", "accepted", "preferred"] = "refused"
-    takes_underscores: bool = False
-    takes_joined_values: bool = True
-    listens_everywhere: bool = False
-    slots_share_context: bool = False
-    dropped_flags: Sequence[str] = ()
-    has_unlisted_flags: bool = False
-    speculative_flags: str | None = None
-    penalty_flags: str | None = None
-    prompt_cap: PromptCap | None = None
-    config: ConfigFile = ConfigFile()
-
-
-@dataclass(frozen=True, eq=False)
-class Option:
-    """One flag of one engine, or one key of its `file`. `name` is the same for every engine that has such a setting."""
-
-    name: str
-    spellings: Sequence[str] = ()
-    takes: Literal["value", "values", "nothing"] = "value"
-    fallbacks: Sequence[str] = ()
-    negations: Sequence[str] = ()
-    unset_by: str | None = None
-    shortest: str | None = None
-    since: str | None = None
-    variable: str | None = None
-    older_variable: str | None = None
-    ignored_if_joined: bool = False
-    is_secret: bool = False
-    is_needless: bool = False
-    file: str | None = None
-    key: Sequence[str] = ()
-    is_the_models: bool = False
-    if_left_out: str | None = None
-
-    def __post_init__(self) -> None:
-        if bool(self.file) != bool(self.key):
-            raise ValueError(f"`{self.name}` needs both `file` and `key`, or neither.")
-        if self.is_the_models and len(self.key) != 1:
-            raise ValueError(f"`{self.name}` is in a model's file, so it needs one `key` at the top of that.")
-
-    @property
-    def flag(self) -> str:
-        """What its user calls it: the flag that we write, or else its keys or its variable."""
-        return self.spellings[0] if self.spellings else ".".join(self.key) or self.variable or self.name
-
-    @property
-    def variables(self) -> tuple[str, ...]:
-        return tuple(filter(None, (self.variable, self.older_variable)))
-
-    def set_in(self, environ: Mapping[str, _Value]) -> _Value | None:
-        """The value of its variable, under either name."""
-        return next((environ[name] for name in self.variables if environ.get(name)), None)
-
-    @property
-    def is_carried_over(self) -> bool:
-        """Whether people carry its flag from one engine to another, which then refuses it."""
-        return self.name in read_resource("diagnosis/programs")["carried_over"]
-
-
-@dataclass(frozen=True)
-class Readers:
-    """An engine's parsers for one call format or thinking style."""
-
-    names: Sequence[str] = ()
-    aliases: Sequence[str] = ()
-    package: str | None = None
-    by_switch: Mapping[str, str] = field(default_factory=dict)
-    if_prompt_opens: str | None = None
-    by_family: Mapping[str, str] = field(default_factory=dict)
-    if_off_by_default: str | None = None
-    is_automatic: bool = False
-    auto_picks: Mapping[str, str] = field(default_factory=dict)
-
-    @property
-    def all(self) -> tuple[str, ...]:
-        return (*self.names, *self.aliases)
-
-
-@dataclass(frozen=True)
-class Default:
-    """Values of a setting that the engine takes by itself when a launch leaves the setting out."""
-
-    setting: str
-    values: Sequence[str | bool]
-    source: str
-    since: str | None = None
-    caveat: str | None = None
-    families: Sequence[str] = ()
-    also_spelled: str | None = None
-    undone_by: str | None = None
-
-
-@dataclass(frozen=True)
-class AutoChoice:
-    """The parser that `auto` takes for a model whose name, in lower case, has this pattern."""
-
-    name: str
-    model: str
-    since: str | None = None
-    until: str | None = None
-
-
-@dataclass(frozen=True)
-class EarlierReaders:
-    """Entries of `[parsers.tool]` as they were before a release."""
-
-    until: str
-    tool: Mapping[str, Readers]
-
-
-@dataclass(frozen=True)
-class Pick:
-    """A tool parser that the engine takes by itself, for a template and a tokenizer that have all of these."""
-
-    name: str
-    if_text: Sequence[str] = ()
-    if_tokens: Sequence[str] = ()
-
-
-@dataclass(frozen=True)
-class Parsers:
-    """How it comes by its parsers: named by a flag, built from the chat template, or built into the model's package."""
-
-    chosen: Literal["named", "template", "built_in"]
-    how_to_set: str
-    tool: Mapping[str, Readers] = field(default_factory=dict)
-    reasoning: Mapping[str, Readers] = field(default_factory=dict)
-    described_by_tokenizer: str | None = None
-    parses_nothing: str | None = None
-    auto_since: str | None = None
-    is_auto_by_default: bool = False
-    auto: Mapping[Kind, Sequence[AutoChoice]] = field(default_factory=dict)
-    paired: Sequence[str] = ()
-    releases: Mapping[str, Mapping[str, Sequence[str]]] = field(default_factory=dict)
-    earlier: Sequence[EarlierReaders] = ()
-    names_vary: bool = False
-    has_unlisted_names: bool = False
-    renamed: Sequence[Mapping[str, str]] = ()
-    defaults: Sequence[Default] = ()
-    picks: Sequence[Pick] = ()
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    thinking_settings: Mapping[str, Any] = field(default_factory=dict)
-    advice: Mapping[str, str] = field(default_factory=dict)
-    foreign_models: str | None = None
-    own_template_since: str | None = None
-
-    def by_markup(self, kind: Kind) -> Mapping[str, Readers]:
-        return self.tool if kind == "tool" else self.reasoning
-
-    def markups_read_by(self, kind: Kind, name: str) -> frozenset[str]:
-        return frozenset(markup for markup, readers in self.by_markup(kind).items() if name in readers.all)
-
-
-@dataclass(frozen=True)
-class ParserTable:
-    """Where a Python package registers one kind of parser."""
-
-    table: str
-    modules: Sequence[str]
-    decorated: str | None = None
-
-
-@dataclass(frozen=True)
-class Package:
-    """An engine that is imported under its own name, so that its parsers can be listed by release and proved."""
-
-    first_covered: str
-    tool: ParserTable
-    reasoning: ParserTable
-    quiet_variables: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -307,6 +92,7 @@ class Older:
     # By the fields of `ClientTraits`.
     clients: Mapping[str, Any] = field(default_factory=dict)
     remedies: Mapping[str, Remedy] = field(default_factory=dict)
+    tool: Mapping[str, Readers] = field(default_factory=dict)
 
 
 @with_config(extra="forbid", defer_build=True)
@@ -346,6 +132,19 @@ class KnownEngine:
     def api_gaps(self) -> list[IntakeEntry]:
         """The entries for the releases that do not serve some API."""
         return [entry for entry in self.intake if entry.sets.get("is_served") is False]
+
+    def as_of(self, release: str | None) -> Self:
+        """The description as it holds for one release. One that is not known counts as the newest."""
+        known = self
+        for older in self.older:
+            if is_before(release, older.until):
+                known = replace(
+                    known,
+                    clients=replace(known.clients, **older.clients),
+                    cache=replace(known.cache, remedies={**known.cache.remedies, **older.remedies}),
+                    parsers=replace(known.parsers, tool={**known.parsers.tool, **older.tool}),
+                )
+        return known
 
 
 _DESCRIPTION = TypeAdapter(KnownEngine)

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from roofline_mcp.catalog.engines import Readers, known_engine
+from roofline_mcp.catalog.engine_parsers import Readers
+from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.catalog.location import read_resource
 from roofline_mcp.vocabulary import Engine, Front, Kind
 

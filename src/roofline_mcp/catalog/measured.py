@@ -9,7 +9,8 @@ from typing import Any
 from roofline_mcp import files
 from roofline_mcp.catalog.limits import BURSTS, Limit
 from roofline_mcp.catalog.location import RESOURCES
-from roofline_mcp.catalog.registry import new_spellings, release_order
+from roofline_mcp.catalog.registry import new_spellings
+from roofline_mcp.catalog.versions import release_order
 from roofline_mcp.vocabulary import Engine
 
 MEASURED_DATA = RESOURCES / "proof" / "measured.json"

@@ -1,93 +1,26 @@
-"""An engine's releases, as people type them and as packages spell them, and the parser names that each accepts."""
+"""The parser names that each release of an engine accepts."""
 
 import functools
 import json
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Literal, get_args
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Literal
 
 from roofline_mcp import files
-from roofline_mcp.catalog.engines import Parsers, Readers, known_engine, title_of
+from roofline_mcp.catalog.engine_parsers import Parsers, Readers
+from roofline_mcp.catalog.engines import known_engine, title_of
 from roofline_mcp.catalog.location import RESOURCES
+from roofline_mcp.catalog.versions import Version, is_before, is_in_range, read_version, release_order
 from roofline_mcp.text import bare_name, did_you_mean, excerpt
 from roofline_mcp.vocabulary import KINDS, Engine, Front, FrontEndName, Kind
 
-_AFTER_AN_ENGINE = "|".join(f"(?<={re.escape(engine)})" for engine in get_args(Engine))
-# Not inside a longer number or word, so that `cu12.9`, `py3.11` and a registry's IP address are passed over.
-_VERSION = re.compile(
-    rf"(?:(?<![\w.])v?|(?<=_)v?|{_AFTER_AN_ENGINE})"
-    r"(\d{1,4})\.(\d{1,4})(?:\.(\d{1,4}|[x*]))?(?:\.(\d{1,2}))?"
-    r"(?:[.-]?post(\d{1,3}))?([.-]?(?:rc|dev|a|b)\d)?(?![\d.]{0,12}(?::\d{1,5})?/)"
-)
-_BUILD = re.compile(r"\bb?(\d{4,5})\b")
-# Release 1.0 came after every build that we name. A lower number may be that of a binding.
-_AFTER_THE_BUILDS = (1,)
-_LONGEST_TYPED = 300
 # In place of a parser's name, it has the engine choose one.
 AUTO = "auto"
 Fit = Literal["exact", "near", "unknown"]
 Names = Mapping[Kind, frozenset[str]]
 # Generated from the engines' releases by `python -m roofline_mcp.maintenance`.
 RELEASE_DATA = RESOURCES / "registries.json"
-
-
-@dataclass(frozen=True)
-class Version:
-    # Major, minor, patch, a fourth number and the post-release, so that tuples compare as releases do.
-    numbers: tuple[int, int, int, int, int]
-    # `0.20` and `0.20.x` name a series and no release in it.
-    is_series: bool = False
-    # A release candidate or a build from before the release.
-    is_preview: bool = False
-
-    @property
-    def series(self) -> tuple[int, int]:
-        return self.numbers[:2]
-
-
-def read_version(typed: str | None) -> Version | None:
-    """The version in `0.20.x`, `v0.5.4.post1`, `vllm/vllm-openai:v0.11.0` and the like; None for `latest`."""
-    found = _VERSION.search((typed or "")[:_LONGEST_TYPED].lower())
-    if not found:
-        return None
-    major, minor, patch, fourth, post = (int(part) if part and part.isdigit() else 0 for part in found.groups()[:5])
-    return Version((major, minor, patch, fourth, post), not (found[3] or "").isdigit(), bool(found[6]))
-
-
-def release_order(release: str) -> tuple[int, ...]:
-    """A sort key for release numbers."""
-    version = read_version(release)
-    return version.numbers if version else ()
-
-
-def is_before(typed: str | None, release: str) -> bool | None:
-    """Whether `typed` is earlier than a release, or than a build such as `b7200`. None if it names neither."""
-    if build := _BUILD.fullmatch(release):
-        found = _BUILD.search((typed or "")[:_LONGEST_TYPED])
-        if found:
-            return int(found[1]) < int(build[1])
-        return False if release_order(typed or "") >= _AFTER_THE_BUILDS else None
-    version = read_version(typed)
-    return version.numbers < release_order(release) if version else None
-
-
-def is_in_range(typed: str | None, since: str | None, until: str | None) -> bool:
-    """Whether it is `since` or later, and before `until`. A release that is not known counts as the newest."""
-    if since and is_before(typed, since):
-        return False
-    return not until or bool(is_before(typed, until))
-
-
-def is_same_release(typed: str | None, installed: str | None) -> bool:
-    """Whether `installed` could be what `typed` means. A version that is missing or not understood rules none out."""
-    wanted, found = read_version(typed), read_version(installed)
-    if wanted is None or found is None:
-        return True
-    if wanted.is_series:
-        return wanted.series == found.series
-    # People leave out a post-release's suffix.
-    return wanted.numbers == found.numbers or wanted.numbers == (*found.numbers[:3], 0, 0)
 
 
 @dataclass(frozen=True)
@@ -116,11 +49,7 @@ class Registry:
     @property
     def parsers(self) -> Parsers:
         """What is known of the parsers, as it holds for this release."""
-        parsers = known_engine(self.front).parsers
-        for earlier in parsers.earlier:
-            if is_before(self.version, earlier.until):
-                parsers = replace(parsers, tool={**parsers.tool, **earlier.tool})
-        return parsers
+        return known_engine(self.front).as_of(self.version or self.asked).parsers
 
     def readers(self, kind: Kind, markup: str) -> Readers:
         return self.parsers.by_markup(kind).get(markup, Readers())
@@ -129,12 +58,20 @@ class Registry:
         """The ids of the formats or styles that a parser reads in this release. An unknown name reads none."""
         return self.parsers.markups_read_by(kind, name)
 
-    def auto_choice(self, kind: Kind, model: str | None) -> str | None:
-        """The parser that `auto` takes for a model of this name or path, as far as that is known."""
-        for choice in self.parsers.auto.get(kind, ()):
-            is_in_release = choice.name in self.names(kind) and is_in_range(self.version, choice.since, choice.until)
-            if is_in_release and re.search(choice.model, (model or "").lower()):
-                return choice.name
+    def pick(
+        self,
+        kind: Kind,
+        model: str | None = None,
+        *,
+        family: str | None = None,
+        template: str = "",
+        tokens: Collection[str] = (),
+    ) -> str | None:
+        """The parser that this release is known to take by itself. `model` is a name or a path."""
+        for pick in self.parsers.picks.get(kind, ()):
+            is_in_release = pick.name in self.names(kind) and is_in_range(self.version, pick.since, pick.until)
+            if is_in_release and pick.fits(model, family, template, tokens):
+                return pick.name
         return None
 
     def names(self, kind: Kind) -> frozenset[str]:
@@ -184,7 +121,7 @@ def registry_for(engine: Front, version: str | None = None) -> Registry:
     front_end = known.front_end.name if known.front_end else None
     if not releases:
         tool, reasoning = (described_names(engine, kind) for kind in KINDS)
-        may_differ = known.parsers.names_vary or (known.front_end and known.front_end.has_own_releases)
+        may_differ = known.parsers.known_names != "all" or (known.front_end and known.front_end.has_own_releases)
         fit: Fit = "near" if may_differ else "exact"
         return Registry(known.name, None, tool, reasoning, fit=fit, asked=version, front_end=front_end)
     release, fit, caveat = _nearest_release(engine, version)
@@ -218,7 +155,7 @@ def lacks(registry: Registry, kind: Kind, name: str) -> bool:
     if not re.fullmatch(r"[\w.-]+", name) or name_mistake(registry, kind, name) is None:
         return False
     is_only_the_engines = registry.front_end and name in every_name(registry.engine, kind)
-    if is_only_the_engines and not registry.parsers.has_unlisted_names:
+    if is_only_the_engines and registry.parsers.known_names != "some":
         return True
     # A vendor's build may have names of its own, but hardly one of ours with other punctuation.
     return registry.fit == "exact" or bool(replacement_for(registry.front, kind, name, registry.version))

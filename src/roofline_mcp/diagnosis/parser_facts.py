@@ -19,7 +19,7 @@ def parser_facts(parsers: ParserEvidence, stack: Stack) -> Facts:
         parser = parsers.in_use(kind)
         facts |= _presence_facts(kind, parser, stack.command)
         if parser.only_in_file:
-            is_picked = stack.engine and known_engine(stack.engine).parsers.picks
+            is_picked = stack.engine and known_engine(stack.engine).parsers.picks_from_files
             facts[f"{kind}_parser_only_in_file"] = (
                 f"{'The folder of the model' if is_picked else 'The launch file'} has `{parser.only_in_file}` already, "
                 "so the engine may not have been restarted since."
@@ -30,7 +30,7 @@ def parser_facts(parsers: ParserEvidence, stack: Stack) -> Facts:
         facts |= _tool_fit(parsers, parsers.registry, stack)
         facts |= _reasoning_fit(parsers, parsers.registry, stack.detection)
         facts |= {} if parsers.registry.front_end else _measured_facts(parsers, parsers.registry)
-    if parsers.registry and parsers.registry.parsers.names_vary and parsers.model.call_format:
+    if parsers.registry and parsers.registry.parsers.known_names == "one_release" and parsers.model.call_format:
         facts |= {} if parsers.model.call_format in parsers.registry.parsers.tool else {"engine_lacks_parser": ""}
     if stack.other_engine:
         facts |= _fit_by_usual_names(parsers)
@@ -147,7 +147,7 @@ def _reasoning_fit(parsers: ParserEvidence, registry: Registry, detection: Detec
 
 
 def _name_facts(kind: Kind, name: str, registry: Registry) -> Facts:
-    if name in (*registry.names(kind), registry.parsers.parses_nothing) or registry.parsers.has_unlisted_names:
+    if name in (*registry.names(kind), registry.parsers.parses_nothing) or registry.parsers.known_names == "some":
         return {}
     return {f"{kind}_parser_name_unknown": f"{registry.title} has no {kind} parser `{excerpt(name, 60)}`."}
 

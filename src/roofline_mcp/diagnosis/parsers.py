@@ -222,9 +222,9 @@ def _where_auto_is_the_default(stack: Stack, kind: Kind) -> InUse | None:
     registry, written = registry_for(stack.front, stack.engine_version), command.parser(kind)
     if written not in (None, AUTO):
         return InUse(written != registry.parsers.parses_nothing, written)
-    if command.config_file or not registry.parsers.auto or not re.fullmatch(r"[^${]+", command.model or ""):
+    if command.config_file or not registry.parsers.picks_by_name or not re.fullmatch(r"[^${]+", command.model or ""):
         return InUse()
-    if chosen := registry.auto_choice(kind, command.model):
+    if chosen := registry.pick(kind, command.model):
         return InUse(True, chosen)
     # Some formats are read whatever the model is called.
     markup = stack.detection and (stack.detection.call_format if kind == "tool" else stack.detection.reasoning)
@@ -236,4 +236,5 @@ def _shows_every_parser(command: EngineCommand | None) -> bool:
     if command is None or command.config_file:
         return False
     engine = known_engine(command.engine)
-    return engine.parsers.chosen == "named" and not (engine.command.has_unlisted_flags or engine.parsers.picks)
+    may_have_others = engine.command.has_unlisted_flags or engine.parsers.picks_from_files
+    return engine.parsers.chosen == "named" and not may_have_others

@@ -4,7 +4,7 @@ import re
 
 from roofline_mcp.catalog.engines import known_engine, serves_api
 from roofline_mcp.catalog.location import read_resource
-from roofline_mcp.catalog.registry import is_before, is_in_range
+from roofline_mcp.catalog.versions import is_before, is_in_range
 from roofline_mcp.observations import Facts
 from roofline_mcp.recording.recording import Stack
 

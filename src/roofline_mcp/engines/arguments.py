@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from roofline_mcp.catalog.engines import Option, known_engine
+from roofline_mcp.catalog.engine_command import Option
+from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.engines.programs import Program, find_container_run, find_program, version_of_image, with_front_end
 from roofline_mcp.vocabulary import Engine, Front, FrontEndName, Kind
 

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Literal, get_args
 
-from roofline_mcp.catalog.engines import Option, known_engine
-from roofline_mcp.catalog.registry import AUTO, is_before
+from roofline_mcp.catalog.engine_command import Option
+from roofline_mcp.catalog.engines import known_engine
+from roofline_mcp.catalog.registry import AUTO
+from roofline_mcp.catalog.versions import is_before
 from roofline_mcp.vocabulary import Front
 
 Setting = Literal[

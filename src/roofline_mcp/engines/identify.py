@@ -92,7 +92,7 @@ def _loaders_that_list(listing: Exchange) -> list[KnownEngine]:
     entries = at(listing.json(), "data") if listing.body else []
     if not (listing.ok and isinstance(entries, list)):
         return []
-    loaders = (engine for engine in engines_by_rank() if engine.identity.loads_named_model)
+    loaders = (engine for engine in engines_by_rank() if engine.identity.listed_keys)
     return [each for each in loaders if all(as_dict(e).keys() == set(each.identity.listed_keys) for e in entries)]
 
 
@@ -119,7 +119,7 @@ async def _described(
 ) -> Server:
     front_end = engine.front_end.name if engine.front_end else None
     server = _adapter(engine)(listed.http, replace(listed.facts, engine=engine.name, front_end=front_end))
-    model = asked if engine.identity.keeps_loaded_model else wished
+    model = asked if engine.identity.loads_named_model else wished
 
     async def describe() -> Server:
         itself, route = partial(server.described, entry, model), engine.identity.version_route

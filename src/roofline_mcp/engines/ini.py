@@ -8,7 +8,8 @@ from pathlib import Path
 from string import Template
 
 from roofline_mcp import files
-from roofline_mcp.catalog.engines import Option, known_engine
+from roofline_mcp.catalog.engine_command import Option
+from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.errors import BadInput
 from roofline_mcp.vocabulary import Engine
 

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 
-from roofline_mcp.catalog.engines import Syntax, engines_by_rank, known_engine, known_front_ends
+from roofline_mcp.catalog.engine_command import Syntax
+from roofline_mcp.catalog.engines import engines_by_rank, known_engine, known_front_ends
 from roofline_mcp.catalog.programs import first_mentioned
 from roofline_mcp.vocabulary import Engine, Front, FrontEndName
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import platformdirs
 
-from roofline_mcp.catalog.registry import release_order
+from roofline_mcp.catalog.versions import release_order
 from roofline_mcp.errors import RooflineError, StoreError
 from roofline_mcp.text import excerpt
 from roofline_mcp.vocabulary import Engine

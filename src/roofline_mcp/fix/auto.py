@@ -12,7 +12,7 @@ from roofline_mcp.vocabulary import KINDS, Kind
 def is_left_to_auto(fix: Fix, kind: Kind, command: EngineCommand) -> bool:
     """Whether the launch names no parser of this kind, and gets a fitting one all the same."""
     is_unnamed = command.front == fix.front and command.parser(kind) in (None, AUTO)
-    return is_unnamed and fix.registry.auto_choice(kind, command.model) in fix.candidates[kind]
+    return is_unnamed and fix.registry.pick(kind, command.model) in fix.candidates[kind]
 
 
 def startable(fix: Fix, command: EngineCommand | None) -> Fix:
@@ -27,7 +27,7 @@ def startable(fix: Fix, command: EngineCommand | None) -> Fix:
 
 def switched_off(fix: Fix, kind: Kind, command: EngineCommand | None) -> Fix:
     """The fix with no parser of this kind. To take its flag out is not enough where `auto` would then choose one."""
-    if command and fix.registry.auto_choice(kind, command.model):
+    if command and fix.registry.pick(kind, command.model):
         return fix.with_parser(kind, fix.registry.parsers.parses_nothing)
     return fix.without_parser(kind)
 
@@ -65,7 +65,7 @@ def _paired(fix: Fix, command: EngineCommand | None) -> Fix:
 def _in_effect(fix: Fix, kind: Kind, command: EngineCommand | None) -> str | None:
     is_kept = command and f"{kind}_parser" not in fix.settings.unset
     name = fix.parser(kind) or (command.parser(kind) if command and is_kept else None)
-    return fix.registry.auto_choice(kind, command.model if command else None) if name in (None, AUTO) else name
+    return fix.registry.pick(kind, command.model if command else None) if name in (None, AUTO) else name
 
 
 def _with(fix: Fix, kind: Kind, name: str | None) -> Fix:

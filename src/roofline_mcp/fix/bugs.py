@@ -3,7 +3,7 @@
 import re
 
 from roofline_mcp.catalog.bugs import Bug, bugs
-from roofline_mcp.catalog.registry import is_before
+from roofline_mcp.catalog.versions import is_before
 from roofline_mcp.diagnosis.diagnose import Diagnosis
 from roofline_mcp.recording.recording import Stack
 from roofline_mcp.text import bare_name

@@ -4,15 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from roofline_mcp.catalog.engines import known_engine
-from roofline_mcp.catalog.registry import (
-    AUTO,
-    Registry,
-    every_name,
-    name_mistake,
-    release_order,
-    releases_with,
-    replacement_for,
-)
+from roofline_mcp.catalog.registry import AUTO, Registry, every_name, name_mistake, releases_with, replacement_for
+from roofline_mcp.catalog.versions import release_order
 from roofline_mcp.diagnosis.diagnose import Diagnosis
 from roofline_mcp.diagnosis.parsers import ParserEvidence
 from roofline_mcp.engines.arguments import EngineCommand

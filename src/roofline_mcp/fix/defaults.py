@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from roofline_mcp.catalog.engines import Default
-from roofline_mcp.catalog.registry import is_before
+from roofline_mcp.catalog.engine_parsers import Default
+from roofline_mcp.catalog.versions import is_before
 from roofline_mcp.fix.auto import is_left_to_auto
 from roofline_mcp.fix.fix import Fix
 from roofline_mcp.recording.recording import Stack

@@ -123,7 +123,7 @@ def _reads_the_model(fix: Fix, kind: Kind, name: str, model: Detection) -> bool:
 def _reason_to_keep(fix: Fix, kind: Kind, name: str, model: Detection, command: EngineCommand | None) -> str | None:
     """Why it cannot be told that the parser is wrong, though it is not known to be right."""
     if name == AUTO:
-        is_foreseen = fix.registry.parsers.auto and command and command.model
+        is_foreseen = fix.registry.parsers.picks_by_name and command and command.model
         return None if is_foreseen else "the engine then picks one as it starts"
     if name == fix.registry.parsers.parses_nothing:
         return None

@@ -7,7 +7,8 @@ from roofline_mcp.catalog import formats
 from roofline_mcp.catalog.engines import title_of
 from roofline_mcp.catalog.limits import BURSTS, MOST, Limit
 from roofline_mcp.catalog.measured import History, Span, measurements
-from roofline_mcp.catalog.registry import Registry, release_order
+from roofline_mcp.catalog.registry import Registry
+from roofline_mcp.catalog.versions import release_order
 from roofline_mcp.fix.fix import Fix
 from roofline_mcp.proof.prove import Proof
 from roofline_mcp.vocabulary import Engine

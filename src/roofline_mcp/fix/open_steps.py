@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from roofline_mcp.catalog.clients import known_clients
 from roofline_mcp.catalog.engines import known_engine
-from roofline_mcp.catalog.registry import is_before, known_releases, registry_for
+from roofline_mcp.catalog.registry import known_releases, registry_for
+from roofline_mcp.catalog.versions import is_before
 from roofline_mcp.diagnosis.diagnose import Diagnosis
 from roofline_mcp.fix.blanks import flags_like
 from roofline_mcp.fix.window import larger_window

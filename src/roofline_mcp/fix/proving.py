@@ -12,7 +12,8 @@ from roofline_mcp.backend.caller import Caller
 from roofline_mcp.backend.target import Target
 from roofline_mcp.catalog.engines import python_engines, title_of
 from roofline_mcp.catalog.formats import markups_read_by
-from roofline_mcp.catalog.registry import is_same_release, release_named
+from roofline_mcp.catalog.registry import release_named
+from roofline_mcp.catalog.versions import is_same_release
 from roofline_mcp.engines.server import Server
 from roofline_mcp.fix.fix import Fix
 from roofline_mcp.fix.measured import launch_warnings, measured_for, with_measurements

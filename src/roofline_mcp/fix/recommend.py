@@ -7,8 +7,9 @@ from dataclasses import replace
 from roofline_mcp.catalog import families, formats
 from roofline_mcp.catalog.engines import KnownEngine, known_engine, known_engines, title_of
 from roofline_mcp.catalog.formats import CallFormat
-from roofline_mcp.catalog.registry import AUTO, Registry, is_before
+from roofline_mcp.catalog.registry import AUTO, Registry
 from roofline_mcp.catalog.steps import AGENT_CONTEXT
+from roofline_mcp.catalog.versions import is_before
 from roofline_mcp.engines.flags import ParserSettings
 from roofline_mcp.fix.auto import startable
 from roofline_mcp.fix.fix import Fix
@@ -69,7 +70,7 @@ def _with_named_parsers(detection: Detection, registry: Registry) -> Fix:
 
 def _of_its_own_choice(engine: KnownEngine, picked: Picked | None, tool: Shortlist) -> Iterator[str]:
     """What an engine that takes its tool parser from the model's files makes of these."""
-    if not engine.parsers.picks:
+    if not engine.parsers.picks_from_files:
         return
     option = engine.options["tool_parser"]
     if picked and picked.name in tool.names:

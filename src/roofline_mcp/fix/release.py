@@ -10,7 +10,8 @@ from pathlib import Path
 from roofline_mcp.backend.caller import Caller
 from roofline_mcp.backend.target import Target
 from roofline_mcp.catalog.engines import known_engine, python_engines, title_of
-from roofline_mcp.catalog.registry import Registry, is_same_release, registry_for
+from roofline_mcp.catalog.registry import Registry, registry_for
+from roofline_mcp.catalog.versions import is_same_release
 from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.engines.processes import EngineProcess, find_engines
 from roofline_mcp.errors import BadInput

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from roofline_mcp.catalog.engines import Option, known_engine
+from roofline_mcp.catalog.engine_command import Option
+from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.engines.arguments import Occurrence, in_force
 from roofline_mcp.engines.flags import CHANGEABLE, Wanted
 from roofline_mcp.engines.programs import Program

@@ -9,7 +9,8 @@ from itertools import islice
 from pathlib import Path
 
 from roofline_mcp import files
-from roofline_mcp.catalog.engines import Option, known_engine
+from roofline_mcp.catalog.engine_command import Option
+from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.engines.arguments import find_option
 from roofline_mcp.engines.flags import ParserSettings, Wanted, flags_for, settings_in_words, wanted_options
 from roofline_mcp.errors import Refused, RooflineError

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from roofline_mcp import files
-from roofline_mcp.catalog.engines import Option
+from roofline_mcp.catalog.engine_command import Option
 from roofline_mcp.engines.flags import Wanted
 from roofline_mcp.errors import BadInput
 from roofline_mcp.json_values import parse_json

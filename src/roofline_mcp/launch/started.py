@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from roofline_mcp.catalog.engines import Option, known_engine
+from roofline_mcp.catalog.engine_command import Option
+from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.engines import programs
 from roofline_mcp.engines.arguments import EngineCommand, Occurrence, describe, is_flag, scan, value_from_variable
 from roofline_mcp.engines.programs import Program

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from roofline_mcp.catalog.engines import Option
+from roofline_mcp.catalog.engine_command import Option
 from roofline_mcp.launch.started import Started
 from roofline_mcp.launch.templates import Block, Template, described, placeholder_in, where_set
 from roofline_mcp.launch.traced import Spot

@@ -9,7 +9,7 @@ from functools import partial
 from roofline_mcp.catalog.families import family_for_name
 from roofline_mcp.catalog.launchers import Wrapper, launchers
 from roofline_mcp.catalog.purposes import other_purpose
-from roofline_mcp.catalog.registry import is_before
+from roofline_mcp.catalog.versions import is_before
 from roofline_mcp.engines.arguments import find_option, is_flag
 from roofline_mcp.engines.programs import Program, engine_of_flags, engine_of_image, program_name
 from roofline_mcp.launch import placement

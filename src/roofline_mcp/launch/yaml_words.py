@@ -5,7 +5,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from roofline_mcp.catalog.engines import Option, known_engine
+from roofline_mcp.catalog.engine_command import Option
+from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.catalog.launchers import launchers
 from roofline_mcp.engines.arguments import find_option
 from roofline_mcp.launch.invocation import Patch, before

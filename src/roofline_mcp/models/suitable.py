@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 
 from roofline_mcp.catalog import families, formats
-from roofline_mcp.catalog.engines import Readers, known_engine, title_of
+from roofline_mcp.catalog.engine_parsers import Readers
+from roofline_mcp.catalog.engines import known_engine, title_of
 from roofline_mcp.catalog.families import Advice
 from roofline_mcp.catalog.formats import Markup
-from roofline_mcp.catalog.registry import AUTO, Registry, known_releases, releases_with, replacement_for
+from roofline_mcp.catalog.registry import AUTO, Registry, known_releases, registry_for, releases_with, replacement_for
 from roofline_mcp.models.detection import Detection
 from roofline_mcp.text import bare_name
 from roofline_mcp.vocabulary import Engine, Kind
@@ -90,7 +91,9 @@ def needs_no_parser(detection: Detection, engine: Engine, kind: Kind) -> bool:
 
 def wrong_auto_pick(detection: Detection, engine: Engine, kind: Kind) -> str | None:
     """The parser that `auto` is known to pick for this model, where that does not read it."""
-    return _readers(detection, engine, kind).auto_picks.get(detection.family or "")
+    picked = registry_for(engine).pick(kind, family=detection.family)
+    readers = _readers(detection, engine, kind).all
+    return picked if readers and picked not in readers else None
 
 
 def _readers(detection: Detection, engine: Engine, kind: Kind) -> Readers:

@@ -10,7 +10,7 @@ from roofline_mcp.backend.caller import Caller
 from roofline_mcp.backend.connection import detect_model, running_or_planned
 from roofline_mcp.backend.target import Target
 from roofline_mcp.catalog.engines import python_engines
-from roofline_mcp.catalog.registry import read_version
+from roofline_mcp.catalog.versions import read_version
 from roofline_mcp.engines.server import Server
 from roofline_mcp.errors import BadInput
 from roofline_mcp.fix.fix import Fix

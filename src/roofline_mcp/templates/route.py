@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.catalog.intake import Handling, IntakeEntry, Sign
-from roofline_mcp.catalog.registry import is_in_range
+from roofline_mcp.catalog.versions import is_in_range
 from roofline_mcp.json_values import Json
 from roofline_mcp.vocabulary import Api, Front
 

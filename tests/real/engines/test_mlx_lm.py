@@ -142,7 +142,7 @@ def test_our_model_of_its_intake_gives_its_prompts(mlx_lm):
 def test_its_own_code_picks_and_reads_as_the_catalog_says():
     parsers = known_engine("mlx-lm").parsers
     # Each sign alone, in part, and beside each other one, which shows their order.
-    signs = [(pick.if_text[:most], pick.if_tokens[:most]) for pick in parsers.picks for most in (1, None)]
+    signs = [(pick.if_text[:most], pick.if_tokens[:most]) for pick in parsers.picks["tool"] for most in (1, None)]
     models = [(" ".join((*a[0], *b[0])), (*a[1], *b[1])) for a, b in itertools.combinations_with_replacement(signs, 2)]
     replies = [
         (name, sample)

@@ -117,12 +117,12 @@ def test_it_starts_once_a_launch_with_the_python_parsers_is_edited(start):
 
 
 def test_auto_chooses_as_the_catalog_says(start):
-    patterns = {choice.model for kind in KINDS for choice in RUST.parsers.auto[kind]}
+    patterns = {pick.if_named for kind in KINDS for pick in RUST.parsers.picks[kind]}
     spelt = (re.sub(r"\[(.).*?\]", r"\1", each) for pattern in patterns for each in pattern.split("|"))
     names = {re.sub(r"[\\?]", "", each) for each in spelt} | {"Qwen3.6-27B", "unheard-of"}
     logs = {name: start(name) for name in names}
     chosen = {name: [chosen_in(log, kind) for kind in KINDS] for name, log in logs.items()}
-    assert chosen == {name: [RUST.auto_choice(kind, name) for kind in KINDS] for name in names}
+    assert chosen == {name: [RUST.pick(kind, name) for kind in KINDS] for name in names}
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from roofline_mcp.catalog.engines import Option, engines_by_rank, known_engine
+from roofline_mcp.catalog.engine_command import Option
+from roofline_mcp.catalog.engines import engines_by_rank, known_engine
 from roofline_mcp.catalog.launchers import launchers
 from roofline_mcp.engines.arguments import Values, find_option
 from roofline_mcp.engines.programs import Program, engine_of_flags

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from roofline_mcp.catalog.engines import Option, known_engine, title_of
+from roofline_mcp.catalog.engine_command import Option
+from roofline_mcp.catalog.engines import known_engine, title_of
 from roofline_mcp.catalog.launchers import launchers
 from roofline_mcp.engines import ini
 from roofline_mcp.engines.arguments import find_option
