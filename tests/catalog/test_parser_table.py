@@ -26,6 +26,17 @@ def test_an_engines_page_leaves_out_the_other_engines_names():
     assert "`deepseekv3`" not in parser_table("vllm")
 
 
+@pytest.mark.parametrize(
+    ("engine", "row"),
+    [
+        ("tensorrt-llm", "| DeepSeek R1 | `deepseek_v3` / `deepseek-r1` |"),
+        ("lmdeploy", "| DeepSeek V4 | `deepseek-v4` / `deepseek-v4` |"),
+    ],
+)
+def test_a_family_is_shown_with_the_parser_that_the_engine_has_for_it(engine, row):
+    assert row in parser_table(engine)
+
+
 def test_a_name_is_shown_with_its_releases():
     assert "`qwen25` (0.4.10 to 0.5.23)" in parser_table("sglang")
     assert "`qwen3_coder` (from 0.10.0)" in parser_table("vllm")

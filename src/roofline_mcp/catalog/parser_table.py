@@ -40,14 +40,19 @@ def parser_table(engine: Engine | None = None) -> str:
 
 def _family_cell(family: Family, engine: Engine) -> str:
     advice, registry = family.advice.get(engine, Advice()), registry_for(engine)
-    tools = formats.call_format(family.call_format).readers(engine).all if family.call_format else ()
-    styles = formats.reasoning_style(family.reasoning).readers(engine).all if family.reasoning else ()
+    tools = _for_family(family, formats.call_format(family.call_format), engine) if family.call_format else ()
+    styles = _for_family(family, formats.reasoning_style(family.reasoning), engine) if family.reasoning else ()
     cell = _first_valid((advice.tool, *tools), registry.tool_parsers)
     if registry.reasoning_parsers:
         cell += f" / {_first_valid((advice.reasoning, *styles), registry.reasoning_parsers)}"
     if advice.tokenizer_mode:
         cell += f", `--tokenizer-mode {advice.tokenizer_mode}`"
     return cell + (f", template `{advice.template}` from its repository" if advice.template else "")
+
+
+def _for_family(family: Family, markup: Markup, engine: Engine) -> tuple[str | None, ...]:
+    readers = markup.readers(engine)
+    return readers.by_family.get(family.id), *readers.all
 
 
 def _first_valid(names: Iterable[str | None], valid: frozenset[str]) -> str:
