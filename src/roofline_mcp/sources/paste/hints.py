@@ -149,6 +149,7 @@ def _command_in(text: str) -> EngineCommand | None:
     for syntax in (server.command for server in servers):
         starts += [f"{re.escape(program)} serve" for program in syntax.serving_programs]
         starts += map(re.escape, syntax.subcommands)
+        starts += [re.escape(module) for module in syntax.modules if module in syntax.start[:1]]
         starts += [f"python3? -m {re.escape(module)}" for module in syntax.modules]
         starts += [f"(?:{syntax.program})"] if syntax.program else []
     # A flag follows, at most one word later, so a sentence that only names the program is no command.
