@@ -61,7 +61,17 @@ async def test_a_release_gets_its_own_spelling(caller, version, parser):
 async def test_a_release_that_lacks_the_parser_is_told_where_to_upgrade(caller):
     result = await recommend(caller, "Kimi-K2-Instruct", engine="vllm", engine_version="0.9.2")
     assert result.tool_parser is None
-    assert "upgrade to vLLM 0.10.0" in result.next_step
+    assert "upgrade to vLLM 0.10.0" in result.needs[0]
+    assert result.next_step == "Do what `needs` says, then call run_smoke."
+
+
+@pytest.mark.parametrize("engine", ["ollama", "lmstudio", "tabbyapi", "llamacpp"])
+async def test_no_sentence_is_said_twice(caller, tmp_path, engine):
+    (tmp_path / "plain.jinja").write_text("{% for message in messages %}{{ message.content }}\n{% endfor %}")
+    result = await recommend(caller, str(tmp_path / "plain.jinja"), engine=engine)
+    sentences = " ".join([*result.needs, *result.warnings, result.next_step]).replace(". ", ".\n").splitlines()
+    assert result.needs
+    assert len(sentences) == len(set(sentences))
 
 
 async def test_a_release_beyond_the_catalog_comes_with_a_warning(caller):

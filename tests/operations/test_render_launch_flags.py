@@ -281,3 +281,36 @@ async def test_the_command_of_a_nim_is_shown_as_it_is_written(render, tmp_path):
 
     passed = "NIM_PASSTHROUGH_ARGS=--enable-auto-tool-choice --tool-call-parser qwen3_coder"
     assert result["command"] == f"{start} -e '{passed}' {image}"
+
+
+@pytest.mark.parametrize(
+    ("command", "flag"),
+    [
+        (f"trtllm-serve {CODER} --tool-parser qwen3_coder", "--tool-parser"),
+        (f"lmdeploy serve api_server {CODER} --enable-auto-tool-choice", "--enable-auto-tool-choice"),
+        (f"llama serve -m {CODER}.gguf --tool-call-parser hermes", "--tool-call-parser"),
+    ],
+)
+async def test_a_flag_that_stops_the_engine_comes_before_the_restart(render, command, flag):
+    assert (await render(command=command))["next_step"].startswith(f"First mend `{flag}` by hand")
+
+
+async def test_a_sound_command_needs_nothing_by_hand(render):
+    assert (await render(command=f"trtllm-serve {CODER}"))["next_step"].startswith("Restart the engine")
+
+
+async def test_a_format_that_the_engine_cannot_read_leads_to_one_that_can(render):
+    result = await render(command="trtllm-serve /weights/Llama-3.1-8B-Instruct")
+    assert (result["next_step"].startswith("Serve it with vLLM"), result["exit_code"]) == (True, 2)
+    assert result["next_step"] not in result["warnings"]
+
+
+async def test_a_name_that_the_known_release_lacks_is_called_so(render):
+    result = await render(command=f"trtllm-serve {CODER} --tool_parser hermes")
+    assert any("the TensorRT-LLM that we know does not" in warning for warning in result["warnings"])
+
+
+async def test_a_refusal_is_not_also_a_warning(render):
+    result = await render(command=f"mlx_lm.server --model {CODER}")
+    assert "hf download" in result["next_step"]
+    assert not any("hf download" in warning for warning in result["warnings"])

@@ -127,6 +127,8 @@ def _reason_to_keep(fix: Fix, kind: Kind, name: str, model: Detection, command: 
         return None if is_foreseen else "the engine then picks one as it starts"
     if name == fix.registry.parsers.parses_nothing:
         return None
+    if fix.registry.parsers.known_names == "one_release" and name not in fix.registry.names(kind):
+        return f"another release may have it, though the {fix.registry.title} that we know does not"
     if not fix.registry.markups_read_by(kind, name):
         return "it is not known here what it reads"
     if has_unseen_template(command, model):

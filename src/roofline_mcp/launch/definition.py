@@ -24,7 +24,7 @@ from roofline_mcp.launch.traced import Traced
 from roofline_mcp.launch.unwrap import unwrap
 from roofline_mcp.policy import Policy
 from roofline_mcp.text import remember_secret
-from roofline_mcp.vocabulary import BEST_KNOWN_ENGINES, Engine
+from roofline_mcp.vocabulary import Engine
 
 Drafts = Mapping[Path | None, bytes]
 _LONGEST_HINT = 20_000
@@ -241,8 +241,7 @@ def _no_engine(path: Path | None, reading: Reading) -> RooflineError:
     flags = flags_in(source.traced.sub(r"(?m)^[ \t]*#.*", lambda *_: Traced()))
     seen = f" `{flags.text}` is on {flags.place}, but nothing shows that it reaches one." if flags else ""
     return BadInput(
-        f"No command that starts an engine such as {BEST_KNOWN_ENGINES} was found in {source.name}, "
-        f"read as {what}.{seen}",
+        f"No command that starts an engine that we know was found in {source.name}, read as {what}.{seen}",
         known.advice,
     )
 

@@ -42,7 +42,7 @@ class ModelFolder:
             raise BadInput(
                 f"`{option.flag}` is a key of the model's {option.file}, and the launch names no folder of yours "
                 "on this machine that has one.",
-                "Download a Hugging Face model to one with `hf download ID --local-dir FOLDER`, and serve that.",
+                "To get such a folder, run `hf download ID --local-dir FOLDER`, and serve that.",
             )
         path = self.policy.launch_path(self.path / option.file)
         if path.name != option.file:

@@ -67,6 +67,12 @@ def review(launch: Launch) -> list[str]:
     return list(dict.fromkeys((*warnings, *_look_alikes(started))))
 
 
+def misspelt_flags(launch: Launch) -> list[str]:
+    """Those that the engine refuses or ignores as they are written. `review` has a warning for each."""
+    found = (each for each in launch.started.occurrences if _misspelt(each, launch.command.front))
+    return list(dict.fromkeys(excerpt(each.flag, 60) for each in found))
+
+
 def _look_alikes(started: Started) -> list[str]:
     """What a word processor or a web page leaves in a copied command."""
     for slot in [slot for word in started.invocation.words for slot in word.slots[:1]]:

@@ -20,6 +20,7 @@ from roofline_mcp.fix.template.in_use import template_warnings
 from roofline_mcp.fix.unknown_engine import in_plain_words
 from roofline_mcp.models.detect import is_address
 from roofline_mcp.models.detection import Detection
+from roofline_mcp.models.remarks import WHERE_TO_GET_A_TEMPLATE
 from roofline_mcp.operations.base import ToolArguments, ToolResult
 from roofline_mcp.proof.prove import Proof, Status
 from roofline_mcp.proof.trials import Trial
@@ -120,9 +121,12 @@ async def _answer(
     stack = replace(stack, engine=fix.engine, engine_version=stack.engine_version or fix.registry.version)
     is_kept = not (fix.replacement_template or fix.no_chat)
     of_the_template = await template_warnings(detection, stack, None, caller.door) if is_kept else []
+    # What is needed of a template is not also warned of.
+    needs_template = any(WHERE_TO_GET_A_TEMPLATE in need for need in fix.needs)
+    warnings = [warning for warning in fix.warnings if not (needs_template and WHERE_TO_GET_A_TEMPLATE in warning)]
     return Result(
         summary=_summary(detection, fix),
-        next_step=fix.needs[0] if fix.needs else caller.door.say(_next_step(detection, fix, measured)),
+        next_step=caller.door.say(_next_step(detection, fix, measured)),
         engine=fix.engine,
         engine_version=fix.registry.version,
         tool_parser=fix.parser("tool"),
@@ -133,7 +137,7 @@ async def _answer(
         needs=list(fix.needs),
         alternatives=[alternative for kind in KINDS for alternative in _alternatives(fix, kind)],
         proof=_proof_report(proof) if proof else None,
-        warnings=[*_of_the_release(measured, stack.engine_version), *fix.warnings, *of_the_template],
+        warnings=[*_of_the_release(measured, stack.engine_version), *warnings, *of_the_template],
     )
 
 
@@ -159,6 +163,9 @@ def _summary(detection: Detection, fix: Fix) -> str:
 
 def _next_step(detection: Detection, fix: Fix, measured: Measured | None) -> str:
     can_prove = fix.proof is None and fix.front in python_engines()
+    if fix.needs:
+        has_flags = fix.in_words and fix.confidence != "unknown"
+        return "Do what `needs` says, then " + ("{call:render_launch_flags}." if has_flags else "{call:run_smoke}.")
     if fix.is_refuted:
         return "Do not count on these flags: see `proof`, then try a later {option:engine_version} or the other engine."
     if fix.confidence == "unknown":

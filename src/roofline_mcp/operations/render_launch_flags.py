@@ -95,6 +95,12 @@ async def run(arguments: Arguments, caller: Caller) -> Result:
     is_known = bool(parsers or fix.in_words) or fix.confidence != "unknown" or takes_no_names
     is_known = is_known and "tool" not in fix.withheld
     summary, next_step = _outcome(fix, proposal, launch, caller.door, is_known=is_known)
+    if proposal.misspelt and not proposal.plan_id:
+        named = ", ".join(f"`{flag}`" for flag in proposal.misspelt[:_MOST_WARNINGS])
+        next_step = f"First mend {named} by hand, as `warnings` says. {next_step}"
+    # The summary and the next step hold a refusal already.
+    said = (next_step, str(proposal.refusal or ""))
+    warnings = [each for each in dict.fromkeys((*proposal.warnings, *stale_names, *fix.warnings)) if each not in said]
     return Result(
         summary=summary,
         next_step=next_step,
@@ -103,7 +109,7 @@ async def run(arguments: Arguments, caller: Caller) -> Result:
         current=_current(launch.command, fix) if launch else None,
         diff=proposal.diff,
         plan_id=proposal.plan_id,
-        warnings=list(dict.fromkeys((*proposal.warnings, *stale_names, *fix.warnings)))[:_MOST_WARNINGS],
+        warnings=warnings[:_MOST_WARNINGS],
         settled=is_known and not proposal.refusal,
     )
 
@@ -154,7 +160,7 @@ def _outcome(fix: Fix, proposal: Proposal, launch: Launch | None, door: Door, *,
         return no_flags, door.say("See `warnings`, then {call:run_smoke}.")
     if fix.no_chat and not words:
         return fix.no_chat, door.say("If it does chat, name {option:tool_parser}.")
-    if fix.registry.front_end and fix.call_format and fix.needs and not (words or fix.candidates["tool"]):
+    if fix.call_format and fix.needs and not (words or fix.candidates["tool"]):
         return f"{release} has no tool parser that is known to read this model.", fix.needs[0]
     if not is_known and not proposal.changes_command:
         next_step = door.say("Give `model` as the model's folder or template file, or name {option:tool_parser}.")

@@ -17,7 +17,7 @@ from roofline_mcp.fix.fix import Fix
 from roofline_mcp.launch.definition import Launch
 from roofline_mcp.launch.edit import CannotEdit, edit_launch
 from roofline_mcp.launch.model_file import ModelFolder
-from roofline_mcp.launch.review import review
+from roofline_mcp.launch.review import misspelt_flags, review
 from roofline_mcp.launch.shown_change import redact_change
 from roofline_mcp.launch.sources import View
 from roofline_mcp.restart import preflight
@@ -52,6 +52,8 @@ class Proposal:
     template_step: str | None = None
     # The diff is, or includes, one of a file in the model's folder.
     changes_model: bool = False
+    # Flags that the engine refuses or ignores, and that the change leaves in the command.
+    misspelt: tuple[str, ...] = ()
 
 
 def propose_for_backend(caller: Caller, target: Target, fix: Fix) -> Proposal:
@@ -135,7 +137,14 @@ def _change(caller: Caller, target: Target | None, launch: Launch, fix: Fix, han
     # A running process's command line is no file that a diff could be applied to.
     diff = "" if target and launch.path is None and not edit.changes_model else edit.diff
     return Proposal(
-        command, bool(edit.diff), diff, plan_id, tuple(warnings), obstacle=obstacle, changes_model=edit.changes_model
+        command,
+        bool(edit.diff),
+        diff,
+        plan_id,
+        tuple(warnings),
+        obstacle=obstacle,
+        changes_model=edit.changes_model,
+        misspelt=tuple(misspelt_flags(edit.after)),
     )
 
 

@@ -113,7 +113,7 @@ def warning_of(checked: Checked, door: Door) -> list[str]:
     if not serious:
         return []
     first = next((problem for problem in serious if problem.name not in _IN_DETECTION), serious[0])
-    others = ", ".join(problem.name for problem in serious if problem is not first)
+    others = {1: "", 2: ", and has one more serious problem"}.get(len(serious), ", and has more serious problems")
     said = f"The chat template{checked.use.title} {first.detail.removeprefix('It ').removesuffix('.')}"
     advice = door.say("{Call:check_template} for a repair.")
-    return [f"{said}{f'; it also has {others}' if others else ''}. {advice}"]
+    return [f"{said}{others}. {advice}"]
