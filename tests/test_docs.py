@@ -5,6 +5,7 @@ import shlex
 import subprocess
 from dataclasses import fields, is_dataclass
 from pathlib import Path
+from typing import get_args
 
 import click
 import pytest
@@ -13,6 +14,7 @@ from roofline_mcp.catalog import clients, engines
 from roofline_mcp.cli.app import program
 from roofline_mcp.config import load_config
 from roofline_mcp.operations.tools import TOOLS
+from roofline_mcp.vocabulary import Client, Engine
 from tests.support.stand_in import stand_in
 from tests.support.stdio import PROGRAM
 
@@ -77,6 +79,12 @@ def test_the_table_of_tools_has_every_argument_and_only_real_results(name):
     arguments, results = (set(re.findall(r"`(\w+)`", cell)) for cell in row.groups())
     assert arguments == set(TOOLS[name].schema["inputSchema"]["properties"])
     assert results <= set(TOOLS[name].schema["outputSchema"]["properties"])
+
+
+@pytest.mark.parametrize(("word", "choices"), [("engine", Engine), ("client", Client)])
+def test_the_tools_page_names_every_engine_and_client(word, choices):
+    row = re.search(rf"^\| `{word}` \|.*", (ROOT / "docs" / "tools.md").read_text("utf-8"), re.MULTILINE)[0]
+    assert [name for name in get_args(choices) if f"`{name}`" not in row] == []
 
 
 @pytest.mark.parametrize("module", [engines, clients], ids=lambda module: module.__name__)
