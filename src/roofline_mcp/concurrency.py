@@ -1,8 +1,9 @@
 """Running jobs side by side, and each only once."""
 
+import contextlib
 import math
 import weakref
-from collections.abc import Awaitable, Callable, Hashable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable, Iterable
 from typing import Any, Generic, TypeVar
 
 import anyio
@@ -49,6 +50,18 @@ async def with_extra(job: Callable[[], Awaitable[T]], extra: Callable[[], Awaita
             await extra()
 
     return (await both(main_job, bounded_extra))[0]
+
+
+@contextlib.asynccontextmanager
+async def in_background(job: Callable[[], Coroutine[Any, Any, None]]) -> AsyncIterator[None]:
+    """Run the job for as long as the block lasts. The first error of either ends both, and is raised alone."""
+    try:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(job)
+            yield
+            tasks.cancel_scope.cancel()
+    except ExceptionGroup as errors:
+        raise sole_error(errors) from None
 
 
 class Memo(Generic[T]):

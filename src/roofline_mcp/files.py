@@ -49,6 +49,19 @@ def expand_home(path: Path | str) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
+def unreadable(path: Path, error: OSError) -> BadInput:
+    return BadInput(f"{path} cannot be read ({error.strerror}).", "Check the path and its permissions.")
+
+
+def unwritable(path: Path, error: OSError) -> BadInput:
+    return BadInput(f"{path} cannot be written ({error.strerror}).", "Check its folder.")
+
+
+def impossible_path() -> BadInput:
+    """For the `ValueError` of a path with a null byte or the like."""
+    return BadInput("The path holds a character that no file name can.", "Check the path.")
+
+
 def read_bytes(path: Path, limit: int, if_too_large: str = "Check the path.") -> bytes:
     """A regular file's content.
 
@@ -69,9 +82,9 @@ def read_bytes(path: Path, limit: int, if_too_large: str = "Check the path.") ->
         problem = "is a link to a missing file" if path.is_symlink() else "does not exist"
         raise BadInput(f"{path} {problem}.", "Check the path.") from None
     except OSError as error:
-        raise BadInput(f"{path} cannot be read ({error.strerror}).", "Check the path and its permissions.") from None
+        raise unreadable(path, error) from None
     except ValueError:
-        raise BadInput("The path holds a character that no file name can.", "Check the path.") from None
+        raise impossible_path() from None
 
 
 def read_text(path: Path, limit: int) -> str:

@@ -135,4 +135,4 @@ def _resolved(path: Path | str) -> Path:
     try:
         return Path(os.path.realpath(files.expand_home(path)))
     except ValueError:
-        raise BadInput("The path holds a character that no file name can.", "Check the path.") from None
+        raise files.impossible_path() from None

@@ -1,6 +1,7 @@
 """LM Studio, TensorRT-LLM, TabbyAPI and LMDeploy, on stand-ins, and an engine that is none of ours."""
 
 import functools
+import json
 import shutil
 import socket
 import subprocess
@@ -20,7 +21,8 @@ from roofline_mcp.errors import BadInput, Unreachable
 from roofline_mcp.fix.recommend import recommend
 from roofline_mcp.models.detect import detect_name
 from roofline_mcp.observations import Observation, Symptom
-from roofline_mcp.operations import diagnose_backend, recommend_parsers, render_client_config
+from roofline_mcp.operations import diagnose_backend, explain_failure, recommend_parsers, render_client_config
+from roofline_mcp.sources.tap.stack import learn_stack
 from roofline_mcp.wire.client import Http
 from tests.support import read_engines
 from tests.support.explaining import explain, findings_for
@@ -65,6 +67,17 @@ async def test_only_a_model_that_is_named_outright_may_be_loaded(caller, engine,
     facts = await facts_of(caller, engine, model)
     assert (facts.model, facts.context_tokens, facts.chat_template) == (model, None, None)
     assert (await facts_of(caller, engine, wishes=[model])).model != model
+
+
+@pytest.mark.parametrize(
+    ("engine", "model"), [(read_engines.lmstudio(), "deepseek-r1"), (read_engines.tabbyapi(TEMPLATE), "another-exl3")]
+)
+async def test_a_replay_says_that_it_went_to_the_loaded_model(caller, engine, model):
+    request = {"model": model, "messages": [{"role": "user", "content": "What time is it?"}]}
+    arguments = explain_failure.Arguments(evidence=json.dumps(request), url=URL)
+    result = await explain_failure.run(arguments, reaching(caller, engine))
+    assert model not in engine.asked_for
+    assert "was tested, as another name could load a model" in result.model_dump_json()
 
 
 @pytest.mark.parametrize("engine", [read_engines.lmstudio(loaded=False), read_engines.tabbyapi(TEMPLATE, loaded=False)])
@@ -126,6 +139,7 @@ async def test_the_window_of_an_engine_that_hides_it_comes_from_its_process(call
     arguments = render_client_config.Arguments(client="opencode", url=URL)
     result = await render_client_config.run(arguments, reaching(caller, read_engines.lmdeploy()))
     assert "40,000 tokens" in result.summary
+    assert (await learn_stack(reaching(caller, read_engines.lmdeploy()), URL)).context_tokens == 40000
 
 
 @pytest.mark.parametrize(

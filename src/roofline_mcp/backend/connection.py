@@ -9,7 +9,6 @@ import anyio.to_thread
 
 from roofline_mcp.backend.caller import Caller
 from roofline_mcp.backend.target import Target, planned_command, resolve_target
-from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.concurrency import Memo
 from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.engines.identify import identify
@@ -127,20 +126,9 @@ def _stack_of(server: Server, target: Target, caller: Caller, detection: Detecti
     # Flags in a --config file are not on the command line, but the launch file leads to them.
     saved = planned_command(target, caller) if running is None or running.config_file else None
     command = next((each for each in (saved, running) if each and facts.engine in (None, each.engine)), None)
-    if command and command.context and not facts.context_tokens and known_engine(command.engine).identity.hides_window:
-        facts = replace(facts, context_tokens=command.context)
-    stack = Stack(
-        url=server.http.url,
-        uses_key=server.http.has_key,
-        engine=facts.engine or (command.engine if command else None),
-        engine_version=facts.version or (command.version if command else None),
-        model=facts.model_source or facts.model,
-        command=command,
-        command_may_be_stale=command is not None and command is saved,
-        facts=facts,
-        proxy=facts.proxy,
-    )
-    return _with_detection(stack, detection)
+    may_be_stale = command is not None and command is saved
+    stack = Stack(url=server.http.url, uses_key=server.http.has_key, command_may_be_stale=may_be_stale)
+    return _with_detection(stack.as_told(facts, command), detection)
 
 
 def _with_detection(stack: Stack, detection: Detection | None) -> Stack:

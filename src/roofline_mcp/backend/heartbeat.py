@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 import anyio
 
-from roofline_mcp.errors import sole_error
+from roofline_mcp.concurrency import in_background
 from roofline_mcp.vocabulary import Progress, no_progress
 
 # Longer than the second between a smoke run's own reports, so that none of those is said twice.
@@ -34,10 +34,5 @@ async def kept_alive(progress: Progress, first_words: str) -> AsyncIterator[Prog
                 await report(*last)
 
     await report(*last)
-    try:
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(beat)
-            yield report
-            tasks.cancel_scope.cancel()
-    except ExceptionGroup as errors:
-        raise sole_error(errors) from None
+    async with in_background(beat):
+        yield report

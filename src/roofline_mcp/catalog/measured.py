@@ -81,15 +81,16 @@ class History:
 
     def spans(self) -> list[Span]:
         """Those of the limits that ordinary traffic meets, by their first release."""
-        spans: list[Span] = []
-        ongoing: dict[str, int] = {}
+        spans: dict[tuple[str, str], Span] = {}
+        # By sample, the release since which it has failed without a break.
+        failing_since: dict[str, str] = {}
         for release, limits in self._limits.items():
-            before, ongoing = ongoing, {}
-            for limit in (limit for limit in limits if not limit.is_rare):
-                ongoing[limit.sample] = place = before.get(limit.sample, len(spans))
-                first = spans[place].first if limit.sample in before else release
-                spans[place : place + 1] = [Span(limit, first, release)]
-        return spans
+            ordinary = [limit for limit in limits if not limit.is_rare]
+            failing_since = {limit.sample: failing_since.get(limit.sample, release) for limit in ordinary}
+            for limit in ordinary:
+                first = failing_since[limit.sample]
+                spans[limit.sample, first] = Span(limit, first, last=release)
+        return list(spans.values())
 
     def releases_of(self, span: Span) -> str:
         if span.last == self.newest:

@@ -5,6 +5,7 @@ import re
 from typing import Literal, NamedTuple
 
 from roofline_mcp.catalog.location import read_resource
+from roofline_mcp.text import bare_name
 
 # In place of a client's name: any other program that sends a long prompt and many tools.
 ANY_AGENT = "agent"
@@ -32,8 +33,8 @@ def titled(table: Table, title: str | None) -> Program | None:
 
 
 def typed_as(table: Table, hint: str) -> Program | None:
-    bare = _letters(_TYPED_VERSION.sub("", hint))
-    named = (program for program in listed(table) if bare in (_letters(program.name), _letters(program.title)))
+    bare = bare_name(_TYPED_VERSION.sub("", hint))
+    named = (program for program in listed(table) if bare in (bare_name(program.name), bare_name(program.title)))
     return next(named, None) or first_mentioned(table, hint.lower())[0]
 
 
@@ -69,7 +70,3 @@ def _any_of(table: Table) -> re.Pattern[str]:
 
 def _unlisted(key: str) -> str:
     return str(read_resource("diagnosis/programs")["unlisted"][key])
-
-
-def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, text.lower()))

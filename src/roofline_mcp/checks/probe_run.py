@@ -21,11 +21,14 @@ _OF_THE_REQUEST = (Symptom.TOOLS_NOT_IN_PROMPT, Symptom.RESULT_NOT_IN_PROMPT, Sy
 
 
 def judge_probes(recording: Recording) -> Judgement:
-    judgement = _of_the_replies(probe_results(recording), has_rates=recording.rounds > 1)
+    unanswered = unanswered_turns(recording)
+    judgement = _of_the_replies(probe_results(recording, unanswered), has_rates=recording.rounds > 1)
     if odd := odd_replica(recording):
         judgement = _with_odd_replica(judgement, odd)
-    unfinished = why_unfinished(recording)
-    return _as_unfinished(judgement, unfinished, recording) if unfinished else judgement
+    if unfinished := why_unfinished(recording, unanswered):
+        remarks = {turn: [why] for turn, why in unanswered.items()} | dict(judgement.remarks)
+        return _as_unfinished(replace(judgement, remarks=remarks), unfinished, recording)
+    return judgement
 
 
 def _with_odd_replica(judgement: Judgement, odd: OddReplica) -> Judgement:
@@ -44,8 +47,7 @@ def _with_odd_replica(judgement: Judgement, odd: OddReplica) -> Judgement:
 
 def _as_unfinished(judgement: Judgement, unfinished: EarlyEnd, recording: Recording) -> Judgement:
     """A fault that was shown stands. Short of one, the replies that never came could have shown anything."""
-    remarks = {turn: [why] for turn, why in unanswered_turns(recording).items()} | dict(judgement.remarks)
-    judgement = replace(judgement, remarks=remarks, unfinished=unfinished)
+    judgement = replace(judgement, unfinished=unfinished)
     is_lost, has_failed = unfinished.reason == "server_lost", judgement.verdict == "fail"
     if has_failed and not is_lost:
         return judgement

@@ -1,7 +1,7 @@
 """From a probe's turns to its result: which issues are faults of the stack, and which are only a weak model's."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from roofline_mcp.checks.edges import EDGES, as_proven_elsewhere, asked_and_got
@@ -44,9 +44,12 @@ class ProbeResult:
         return "fail" if self.faults else "warn" if self.warnings else "skip" if self.unfinished else "pass"
 
 
-def probe_results(recording: Recording) -> list[ProbeResult]:
-    """One result for each probe. Behind a proxy, what the model did on the engine tells which slips are its own."""
-    unanswered = unanswered_turns(recording)
+def probe_results(recording: Recording, unanswered: Mapping[Turn, str] | None = None) -> list[ProbeResult]:
+    """One result for each probe. Behind a proxy, what the model did on the engine tells which slips are its own.
+
+    `unanswered` spares the work of `unanswered_turns` for a caller who has done it.
+    """
+    unanswered = unanswered_turns(recording) if unanswered is None else unanswered
     turns = [turn for turn in recording.turns if turn.expected and not turn.is_repeat and turn not in unanswered]
     norms = {way: Norms.of(way, turns, recording.stack.context_tokens) for way in {turn.way for turn in turns}}
     on_engine = {result.probe.name: result for result in probe_results(recording.direct)} if recording.direct else {}

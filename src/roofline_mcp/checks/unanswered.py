@@ -1,5 +1,7 @@
 """The requests of a smoke test that got no reply to judge, and what that says of the server."""
 
+from collections.abc import Mapping
+
 from roofline_mcp.checks.cuts import cannot_fit
 from roofline_mcp.checks.slowness import is_too_slow
 from roofline_mcp.observations import Facts, Observation, Symptom
@@ -41,8 +43,8 @@ def unanswered_turns(recording: Recording) -> dict[Turn, str]:
     return found
 
 
-def why_unfinished(recording: Recording) -> EarlyEnd | None:
-    late = next(iter(unanswered_turns(recording).items()), None)
+def why_unfinished(recording: Recording, unanswered: Mapping[Turn, str]) -> EarlyEnd | None:
+    late = next(iter(unanswered.items()), None)
     if recording.early_end or late is None:
         return recording.early_end
     return EarlyEnd("too_slow", f"`{late[0].probe.name}` could not be judged. {late[1]}")

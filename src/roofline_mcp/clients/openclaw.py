@@ -69,15 +69,10 @@ def through_tap(tap: Tapped) -> Start:
     own = as_dict(_with_includes(json_settings(text_in(path)), path.parent))
     providers = as_dict(at(own, "models", "providers"))
     default = at(own, "agents", "defaults", "model")
-    chosen = (option_in(tap.words, "--model") or as_text(default) or text_at(default, "primary") or "").partition("/")[
-        0
-    ]
-    # The others stay as they are, so that their keys do not go to this server.
-    changes = {
-        name: {"baseUrl": tap.in_place_of(address)}
-        for name, provider in providers.items()
-        if (address := _filled(text_at(provider, "baseUrl"), tap)) and (tap.is_server(address) or name == chosen)
-    }
+    named_model = option_in(tap.words, "--model") or as_text(default) or text_at(default, "primary") or ""
+    chosen = named_model.partition("/")[0]
+    addresses = {name: _filled(text_at(provider, "baseUrl"), tap) for name, provider in providers.items()}
+    changes = tap.redirected(addresses, chosen)
     overlay: Json = {}
     if chosen not in changes:
         best = tap.best_of([(name, model) for name in changes for model in model_ids(providers[name])])

@@ -67,12 +67,7 @@ def through_tap(tap: Tapped) -> Start:
     own = merged(users, json_settings(text_in(Path(".pi/settings.json"))))
     providers = as_dict(json_settings(text_in(folder / "models.json")).get("providers"))
     chosen = _chosen_provider(tap, own, providers)
-    # The others stay as they are, so that their keys do not go to this server.
-    changes = {
-        name: {"baseUrl": tap.in_place_of(address)}
-        for name, provider in providers.items()
-        if (address := _address_of(provider)) and (tap.is_server(address) or name == chosen)
-    }
+    changes = tap.redirected({name: _address_of(provider) for name, provider in providers.items()}, chosen)
     models = [(name, model) for name in changes for model in model_ids(providers[name])]
     choice = None if chosen in changes else tap.best_of(models)
     if chosen not in changes and choice is None:

@@ -74,7 +74,18 @@ class Tapped:
         except BadInput:
             return False
 
-    def in_place_of(self, address: str) -> str:
+    def redirected(self, addresses: Mapping[str, str | None], chosen: str | None) -> Json:
+        """The tap's address as the `baseUrl` of the chosen provider, and of each that is this server.
+
+        The others are left out, so that their keys do not go to this server.
+        """
+        return {
+            name: {"baseUrl": self._in_place_of(address)}
+            for name, address in addresses.items()
+            if address and (self.is_server(address) or name == chosen)
+        }
+
+    def _in_place_of(self, address: str) -> str:
         """The tap's address, with `/v1` where this one has it. A client adds that itself for some APIs."""
         return f"{self.url}/v1" if address.rstrip("/").endswith("/v1") else self.url
 

@@ -118,8 +118,10 @@ async def _described(
     engine: KnownEngine,
 ) -> Server:
     front_end = engine.front_end.name if engine.front_end else None
-    server = _adapter(engine)(listed.http, replace(listed.facts, engine=engine.name, front_end=front_end))
-    model = asked if engine.identity.loads_named_model else wished
+    may_load = engine.identity.loads_named_model
+    facts = replace(listed.facts, engine=engine.name, front_end=front_end, loads_named_model=may_load)
+    server = _adapter(engine)(listed.http, facts)
+    model = asked if may_load else wished
 
     async def describe() -> Server:
         itself, route = partial(server.described, entry, model), engine.identity.version_route

@@ -53,7 +53,7 @@ def read_model(path: Path) -> Metadata:
             return _read_folder(path.parent)
         return _read_lone_file(path)
     except OSError as error:
-        raise BadInput(f"{path} cannot be read ({error.strerror}).", "Check the path and its permissions.") from None
+        raise files.unreadable(path, error) from None
 
 
 def read_template(path: Path, tokenizer: dict[str, Any] | None = None) -> ChatTemplate:

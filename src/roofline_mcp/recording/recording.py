@@ -57,6 +57,20 @@ class Stack:
         """Whether there is an engine, named or met, that is none of ours. Its user gets nobody's flags."""
         return self.engine is None and bool(self.other_engine or self.url or (self.facts and self.facts.served_models))
 
+    def as_told(self, facts: ServerFacts, command: EngineCommand | None) -> Self:
+        """This stack with what its server says of itself, and what the server's command adds to that."""
+        if command and known_engine(command.engine).identity.hides_window:
+            facts = replace(facts, context_tokens=facts.context_tokens or command.context)
+        return replace(
+            self,
+            engine=facts.engine or (command.engine if command else None),
+            engine_version=facts.version or (command.version if command else None),
+            model=facts.model_source or facts.model,
+            command=command,
+            facts=facts,
+            proxy=facts.proxy,
+        )
+
     def corrected_by(self, better: "Stack") -> Self:
         """This stack, with every part that `better` knows in place of its own."""
         parts = {part.name: getattr(better, part.name) for part in fields(better)}

@@ -98,7 +98,7 @@ def _swap(
         elif content != wanted:
             save(path, wanted)
     except OSError as error:
-        raise BadInput(f"{path} cannot be written ({error.strerror}).", "Check its folder.") from None
+        raise files.unwritable(path, error) from None
 
 
 def _write_even_if_full(path: Path, content: bytes) -> None:

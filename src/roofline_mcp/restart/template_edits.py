@@ -72,7 +72,7 @@ def create(plan: Plan) -> None:
                 _create(path, content)
             _unlink(sudo.draft_of(path), elevation)
     except OSError as error:
-        raise BadInput(f"{path} cannot be written ({error.strerror}).", "Check its folder.") from None
+        raise files.unwritable(path, error) from None
     if not holds(path, content):
         raise BadInput(f"Somebody else has changed {path} meanwhile.", "Make a new plan.")
 

@@ -105,6 +105,17 @@ def text_of_parts(value: Any) -> str:
     return as_text(value) or "".join(as_text(part.get("text")) for part in as_dicts(value))
 
 
+def thinking_of_item(item: dict[str, Any]) -> str:
+    """The text of a Responses item of the type `reasoning`, or else its summary."""
+    return text_of_parts(item.get("content")) or text_of_parts(item.get("summary"))
+
+
+def past_call(name: Any, arguments: Any, call_id: Any, namespace: Any = None) -> Call:
+    """A call as a client keeps it or sends it back, with its arguments as text or as an object."""
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False)
+    return Call(as_text(name), text, as_text(call_id) or None, as_text(namespace) or None)
+
+
 def free_form_call(item: dict[str, Any]) -> Call | None:
     """A Responses item that calls a tool which is no function, such as a patch or a search, as a plain call."""
     kind = as_text(item.get("type"))

@@ -1,14 +1,12 @@
 """One request to a model, in a form that is the same for all three APIs."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 from roofline_mcp.json_values import Json, as_dict, as_dicts, as_text, at, count_at, text_at
 from roofline_mcp.vocabulary import Api
-from roofline_mcp.wire.reply import Call, free_form_call, text_of_parts
+from roofline_mcp.wire.reply import Call, free_form_call, past_call, text_of_parts, thinking_of_item
 
 LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
@@ -23,6 +21,10 @@ class Message:
     # Past thinking that is sent back, and the id of the call that a result answers.
     reasoning: str = ""
     call_id: str | None = None
+
+    @property
+    def is_instruction(self) -> bool:
+        return self.role in ("system", "developer")
 
 
 # What each item of a conversation reads as, by the item's `id()`. It holds the item, so that no other gets that id.
@@ -98,13 +100,13 @@ def api_of_request(request: Json) -> Api:
 def _read_item(item: Json) -> Iterator[Message]:
     kind, blocks = as_text(item.get("type")), as_dicts(item.get("content"))
     if kind == "function_call":
-        yield Message("assistant", calls=(_call(item, item.get("arguments"), item.get("call_id")),))
+        yield Message("assistant", calls=(past_call(item.get("name"), item.get("arguments"), item.get("call_id")),))
     elif call := free_form_call(item):
         yield Message("assistant", calls=(call,))
     elif kind.endswith("_output"):
         yield Message("tool", text_of_parts(item.get("output")), call_id=text_at(item, "call_id"))
     elif kind == "reasoning":
-        yield Message("assistant", reasoning=text_of_parts(item.get("content")) or text_of_parts(item.get("summary")))
+        yield Message("assistant", reasoning=thinking_of_item(item))
     elif role := text_at(item, "role"):
         # Anthropic Messages has results as blocks of a user's message.
         results = [block for block in blocks if block.get("type") == "tool_result"]
@@ -122,12 +124,9 @@ def _thinking_in(message: Json, blocks: list[Json]) -> str:
 
 def _calls_in(message: Json, blocks: list[Json]) -> Iterator[Call]:
     for call in as_dicts(message.get("tool_calls")):
-        yield _call(as_dict(call.get("function")), at(call, "function", "arguments"), call.get("id"))
+        yield past_call(at(call, "function", "name"), at(call, "function", "arguments"), call.get("id"))
     yield from (
-        _call(block, block.get("input"), block.get("id")) for block in blocks if block.get("type") == "tool_use"
+        past_call(block.get("name"), block.get("input"), block.get("id"))
+        for block in blocks
+        if block.get("type") == "tool_use"
     )
-
-
-def _call(function: Json, arguments: Any, call_id: Any) -> Call:
-    text = arguments if isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False)
-    return Call(as_text(function.get("name")), text, as_text(call_id) or None)

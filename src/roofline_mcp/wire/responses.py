@@ -4,7 +4,15 @@ from collections import defaultdict
 from typing import Any
 
 from roofline_mcp.json_values import as_dict, as_dicts, as_text, at, parse_json
-from roofline_mcp.wire.reply import Defect, Draft, error_message, free_form_call, joined, text_of_parts
+from roofline_mcp.wire.reply import (
+    Defect,
+    Draft,
+    error_message,
+    free_form_call,
+    joined,
+    text_of_parts,
+    thinking_of_item,
+)
 from roofline_mcp.wire.sse import Stream
 
 _CLOSING_EVENTS = ("response.completed", "response.incomplete", "response.failed")
@@ -72,7 +80,7 @@ def _read_item(item: dict[str, Any], draft: Draft) -> None:
     if kind == "message":
         draft.content.append(text_of_parts(item.get("content")))
     elif kind == "reasoning":
-        draft.reasoning.append(text_of_parts(item.get("content")) or text_of_parts(item.get("summary")))
+        draft.reasoning.append(thinking_of_item(item))
     elif kind == "function_call":
         call = draft.new_call(item.get("call_id"), item.get("name"), item.get("namespace"))
         call.pieces.append(draft.arguments_text(item.get("arguments")))

@@ -29,7 +29,6 @@ EditKind = Literal[
     "settings",
     "not_asked",
 ]
-_INSTRUCTIONS = ("system", "developer")
 # About what a template writes around a message, in characters.
 _MARKUP = 16
 _NEAR_A_CLOCK = 12
@@ -100,7 +99,7 @@ def header_of(request: Request) -> str:
 def _split(request: Request, with_header: bool) -> tuple[str, Sequence[Message]]:
     """The instructions that open a request, and all that follows them."""
     messages = request.messages
-    end = next((at for at, message in enumerate(messages) if message.role not in _INSTRUCTIONS), len(messages))
+    end = next((at for at, message in enumerate(messages) if not message.is_instruction), len(messages))
     opening = "\n".join(message.text for message in messages[:end])
     return opening if with_header else opening.removeprefix(header_of(request)), messages[end:]
 

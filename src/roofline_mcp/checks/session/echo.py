@@ -23,9 +23,9 @@ def echo_issues(link: Link) -> Iterator[Issue]:
     sent, returned = link.earlier.reply.calls, [call for message in link.echo for call in message.calls]
     # Some clients send each call back just before its own result.
     returned += [call for message in link.news for call in message.calls]
-    has_results = any(message.role == "tool" for message in link.news)
+    has_results = link.adds("tool")
     # A user who interrupts leaves a reply with its calls taken out, and says something else.
-    if not sent or (not has_results and any(message.role == "user" for message in link.news) and not returned):
+    if not sent or (not has_results and link.adds("user") and not returned):
         return
     by_id = {call.id: call for call in returned}
     for position, call in enumerate(sent):
@@ -33,7 +33,7 @@ def echo_issues(link: Link) -> Iterator[Issue]:
         if loss := _loss(call, twin):
             yield _changed(f"The server sent a sound call to `{excerpt(call.name, 40)}`, and {loss}.")
             return
-    if not has_results and not any(message.role == "user" for message in link.news):
+    if not has_results and not link.adds("user"):
         yield _changed(f"The client sent the call to `{excerpt(sent[0].name, 40)}` back with no result.")
 
 

@@ -13,7 +13,6 @@ from roofline_mcp.wire.request import Message, Request
 
 # A conversation starts, or starts anew after compaction; it goes on; or its last request is sent again.
 Relation = Literal["start", "next", "retry"]
-_INSTRUCTIONS = ("system", "developer")
 # These bound the memory of a tap that runs for days.
 MOST_CONVERSATIONS, _TURNS_OF_EACH = 32, 4
 # A history that keeps less than this share of its messages was compacted.
@@ -39,6 +38,10 @@ class Link:
     # The client asked for its own ends, as for a title or a summary.
     is_side: bool = False
 
+    def adds(self, role: str) -> bool:
+        """Whether the client added a message of this role since the earlier turn."""
+        return any(message.role == role for message in self.news)
+
 
 @dataclass(frozen=True)
 class _Known:
@@ -61,7 +64,7 @@ class Linker:
             if not known.link.is_side:
                 self._remember(key, known)
             return known.link
-        dialogue = [message for message in lasting_messages(turn.request) if message.role not in _INSTRUCTIONS]
+        dialogue = [message for message in lasting_messages(turn.request) if not message.is_instruction]
         link = self._by_messages(number, turn, dialogue)
         self._has_seen_tools |= bool(turn.request.tools)
         link = replace(link, is_side=self._is_side(link))

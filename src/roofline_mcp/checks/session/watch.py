@@ -102,7 +102,7 @@ class Watcher:
         if not (link.earlier and link.earlier_number):
             return
         if conversation.on_trial and not self._is_proven:
-            self._is_proven = any(message.role == "tool" for message in link.news)
+            self._is_proven = link.adds("tool")
             yield from () if self._is_proven else conversation.on_trial
         if link.relation == "retry" and waits.is_abandoned(link.earlier) and not link.turn.noted:
             yield Flaw(link.earlier_number, waits.retried_issue(link.earlier), link.number)

@@ -84,16 +84,12 @@ def _has_only_grown(link: Link, count: int, before: int) -> bool:
     now, then = link.turn.request, link.earlier.request
     history = lasting_messages(then)
     # A template may drop past thinking.
-    thinking = sum(len(message.reasoning) for message in history) if _has_a_question(link) else 0
+    thinking = sum(len(message.reasoning) for message in history) if link.adds("user") else 0
     return (
         now.tools.keys() >= then.tools.keys()
         and _length(now.messages) > _length(then.messages) + thinking
         and lasting_messages(now)[1 : len(history)] == history[1:]
     )
-
-
-def _has_a_question(link: Link) -> bool:
-    return any(message.role == "user" for message in link.news)
 
 
 def _length(messages: tuple[Message, ...]) -> int:

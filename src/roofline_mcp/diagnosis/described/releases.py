@@ -65,7 +65,10 @@ def newest(mentions: Sequence[Mention], role: Role) -> str | None:
 
 
 def order(release: str) -> tuple[int, ...]:
-    """A sort key for the releases, or the builds, of one program."""
+    """A sort key for the releases, or the builds, of one program.
+
+    Unlike `release_order`, it orders builds, and takes a post-release for its release.
+    """
     return tuple(int(number) for number in re.findall(r"\d{1,9}", release)[:3])
 
 

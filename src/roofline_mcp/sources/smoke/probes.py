@@ -16,6 +16,7 @@ from roofline_mcp.text import did_you_mean, excerpt
 from roofline_mcp.vocabulary import Api
 
 _COMMON_MARKERS = {"{marker}": "<tool_call>", "{end_marker}": "</tool_call>"}
+# Wider than the proof's `closing_marker`, which passes over tags such as `</｜DSML｜tool_calls>`.
 _LAST_TAG = re.compile(r"<[^<>\n{}]+>(?=\s*$)")
 _OTHER_APIS: tuple[Api, ...] = ("messages", "responses")
 _ON_OTHER_APIS = ("one_call", "round_trip", "long_string")

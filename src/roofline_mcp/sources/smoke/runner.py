@@ -16,10 +16,10 @@ from roofline_mcp.checks.expectations import probe_issues
 from roofline_mcp.checks.issues import Blame
 from roofline_mcp.checks.norms import Norms
 from roofline_mcp.checks.results import probe_results
-from roofline_mcp.concurrency import gather
+from roofline_mcp.concurrency import gather, in_background
 from roofline_mcp.doors import Door
 from roofline_mcp.engines.status import raise_if_no_engine_answers, raise_if_not_ready
-from roofline_mcp.errors import BadInput, Unreachable, sole_error
+from roofline_mcp.errors import BadInput, Unreachable
 from roofline_mcp.models.detection import Detection
 from roofline_mcp.recording.recording import EarlyEnd, Recording
 from roofline_mcp.recording.turn import Depth, Probe, Sample, Turn
@@ -134,14 +134,10 @@ class _Hop:
 
     async def run(self, progress: Progress) -> Recording:
         try:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._keep_reporting, progress)
+            async with in_background(partial(self._keep_reporting, progress)):
                 with anyio.CancelScope(deadline=self._options.deadline) as in_time:
                     await gather([self._probe, self._prepare_for_a_failure])
-                tasks.cancel_scope.cancel()
-        except ExceptionGroup as errors:
-            if not isinstance(end := sole_error(errors), EndRun):
-                raise end from None
+        except EndRun as end:
             self._turns += [turn for turn in end.turns if turn not in self._turns]
             return self.ended_by(end.early_end)
         if in_time.cancelled_caught:
@@ -253,6 +249,7 @@ class _Hop:
             await self._on_doubt(await studied(self._connection))
 
     async def _keep_reporting(self, progress: Progress) -> None:
+        """Fresh figures each second, where `kept_alive` would only repeat the last."""
         while True:
             await self._report(progress)
             await anyio.sleep(_TICK_S)

@@ -53,13 +53,7 @@ def _as_told(stack: Stack, facts: ServerFacts) -> Stack:
         command = read_command_line(facts.launch_command)
     template = facts.chat_template
     return replace(
-        stack,
-        engine=facts.engine or (command.engine if command else None),
-        engine_version=facts.version or (command.version if command else None),
-        model=facts.model_source or facts.model,
-        command=command,
+        stack.as_told(facts, command),
         command_may_be_stale=stack.command_may_be_stale and command is stack.command,
-        facts=facts,
         template_hash=sha256_of(template) if template else facts.template_hash,
-        proxy=facts.proxy,
     )

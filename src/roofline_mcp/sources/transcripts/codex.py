@@ -12,7 +12,7 @@ from roofline_mcp.sources.transcripts.failures import end_early, fail
 from roofline_mcp.sources.transcripts.records import first_with, time_of
 from roofline_mcp.sources.transcripts.threads import Threads, TurnDraft
 from roofline_mcp.sources.transcripts.transcript import client_home, files_within, spellings
-from roofline_mcp.wire.reply import free_form_call, text_of_parts
+from roofline_mcp.wire.reply import free_form_call, text_of_parts, thinking_of_item
 
 _ROLLOUTS = "*/*/*/rollout-*.jsonl"
 _KINDS = ("session_meta", "response_item", "event_msg", "turn_context", "token_usage_record", "compacted")
@@ -119,7 +119,7 @@ class _Rollout:
         if kind == "message" and item.get("role") == "assistant":
             self._reply().content.append(text_of_parts(item.get("content")))
         elif kind == "reasoning":
-            self._reply().reasoning.append(text_of_parts(item.get("content")) or text_of_parts(item.get("summary")))
+            self._reply().reasoning.append(thinking_of_item(item))
         elif kind == "function_call":
             turn = self._reply()
             turn.add_call(item.get("name"), item.get("arguments"), item.get("call_id"), item.get("namespace"))

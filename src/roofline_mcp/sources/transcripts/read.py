@@ -203,9 +203,9 @@ def _reading(path: Path) -> Iterator[None]:
             raise BadInput("A session is not read from stdin.", "Pipe it to `roofline-mcp explain`.") from None
         raise BadInput(f"{path} does not exist.", "Check the path, or leave it out for the newest session.") from None
     except OSError as error:
-        raise BadInput(f"{path} cannot be read ({error.strerror}).", "Check the path and its permissions.") from None
+        raise files.unreadable(path, error) from None
     except ValueError:
-        raise BadInput("The path holds a character that no file name can.", "Check the path.") from None
+        raise files.impossible_path() from None
 
 
 def _unknown_format(name: str) -> BadInput:

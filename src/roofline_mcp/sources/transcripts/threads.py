@@ -1,7 +1,6 @@
 """A session's turns while its files are being read. Each agent has a thread of its own."""
 
 import heapq
-import json
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ from roofline_mcp.recording.recording import Origin, Recording, Stack
 from roofline_mcp.recording.turn import Noted, Timing, Turn, both_ends
 from roofline_mcp.vocabulary import Api
 from roofline_mcp.wire.client import Ending
-from roofline_mcp.wire.reply import Call, Reply
+from roofline_mcp.wire.reply import Call, Reply, past_call
 from roofline_mcp.wire.request import Message, Request
 
 _LONGEST_NAME = 300
@@ -52,8 +51,7 @@ class TurnDraft:
         return not (self.calls or any(self.content) or any(self.reasoning))
 
     def add_call(self, name: Any, arguments: Any, call_id: Any, namespace: Any = None) -> None:
-        text = arguments if isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False)
-        self.calls.append(Call(as_text(name), text, as_text(call_id) or None, as_text(namespace) or None))
+        self.calls.append(past_call(name, arguments, call_id, namespace))
 
     def count(self, prompt_tokens: Any, output_tokens: Any, cached_tokens: Any, thinking_tokens: Any) -> None:
         """Clients write a zero where the server gave no count."""
