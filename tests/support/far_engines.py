@@ -83,7 +83,7 @@ class Engine:
         tools = request.get("tools") if "These tools" in prompt and not has_lost_a_result else None
         text = scripted_model.write(request | {"messages": messages, "tools": tools})
         ids = self.tokenizer.encode(text + END_OF_TURN)
-        turn = replies.Turn(MODEL, text, False, len(self.tokenizer.encode(prompt)), ids)
+        turn = replies.ModelOutput(MODEL, text, False, len(self.tokenizer.encode(prompt)), ids)
         reply = replies.whole_reply(turn, self.parser, request)
         reply["choices"][0] |= self.raw_output(turn, request)
         return reply
@@ -130,7 +130,7 @@ class Sglang(Engine):
     def parse(self, request):
         parser = {"qwen": "hermes"}.get(request["tool_call_parser"], request["tool_call_parser"])
         try:
-            message = replies.whole_reply(replies.Turn(MODEL, request["text"], False, 0, []), parser, {})
+            message = replies.whole_reply(replies.ModelOutput(MODEL, request["text"], False, 0, []), parser, {})
         except (ValueError, KeyError):
             return {"normal_text": "", "calls": []}
         message = message["choices"][0]["message"]

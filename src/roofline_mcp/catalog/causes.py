@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from roofline_mcp.catalog.location import read_resource, render_page
-from roofline_mcp.catalog.steps import Advice, in_plain_words, with_wordings
+from roofline_mcp.catalog.steps import Wordings, in_plain_words, with_wordings
 from roofline_mcp.doors import Door
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cause(Advice):
+class Cause(Wordings):
     name: str
     layer: str
     meaning: str

@@ -190,6 +190,6 @@ def title_of(name: Front) -> str:
 
 
 def serves_api(name: Engine | None, api: Api) -> bool:
-    """False only where no release of the engine does."""
+    """Whether the engine may serve this API. False only where no release of the engine does."""
     gaps = known_engine(name).api_gaps if name else ()
     return not any(api in gap.apis and not (gap.since or gap.until) for gap in gaps)

@@ -61,7 +61,7 @@ class History:
         return next(each for each in self._limits if release_order(each) >= earliest and self.faults(each) <= lasting)
 
     def limits(self, release: str) -> tuple[Limit, ...] | None:
-        """None if the parser was not measured in that release."""
+        """What the parser gets wrong in a release. None if the parser was not measured in that release."""
         found = self._limits.get(release)
         return None if found is None else tuple(self.dated(limit, release) for limit in found)
 

@@ -15,7 +15,7 @@ _TYPED_VERSION = re.compile(r"[ /@:=-]v?\d{1,4}\.\d.*", re.DOTALL)
 Table = Literal["engines", "clients"]
 
 
-class Program(NamedTuple):
+class ListedProgram(NamedTuple):
     name: str
     title: str
     # Over lower-case text.
@@ -24,21 +24,21 @@ class Program(NamedTuple):
 
 
 @functools.cache
-def listed(table: Table) -> tuple[Program, ...]:
-    return tuple(Program(name, **entry) for name, entry in read_resource("diagnosis/programs")[table].items())
+def listed(table: Table) -> tuple[ListedProgram, ...]:
+    return tuple(ListedProgram(name, **entry) for name, entry in read_resource("diagnosis/programs")[table].items())
 
 
-def titled(table: Table, title: str | None) -> Program | None:
+def titled(table: Table, title: str | None) -> ListedProgram | None:
     return next((program for program in listed(table) if program.title == title), None)
 
 
-def typed_as(table: Table, hint: str) -> Program | None:
+def typed_as(table: Table, hint: str) -> ListedProgram | None:
     bare = bare_name(_TYPED_VERSION.sub("", hint))
     named = (program for program in listed(table) if bare in (bare_name(program.name), bare_name(program.title)))
     return next(named, None) or first_mentioned(table, hint.lower())[0]
 
 
-def first_mentioned(table: Table, lowered: str) -> tuple[Program | None, int]:
+def first_mentioned(table: Table, lowered: str) -> tuple[ListedProgram | None, int]:
     """The program that stands first in a lower-case text, and where."""
     found = _any_of(table).search(lowered)
     return (listed(table)[found.lastindex - 1], found.start()) if found and found.lastindex else (None, 0)

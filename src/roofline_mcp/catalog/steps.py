@@ -29,7 +29,7 @@ class Wording:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Advice:
+class Wordings:
     """The wordings for one cause or step."""
 
     fix: str
@@ -42,13 +42,13 @@ class Advice:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Step(Advice):
+class Step(Wordings):
     # The facts without which it is closed.
     when: str = ""
 
 
 def with_wordings(entry: Mapping[str, Any]) -> dict[str, Any]:
-    """A table of a data file, as the fields of an `Advice`."""
+    """A table of a data file, as the fields of `Wordings`."""
     return {**entry, "fix_when": tuple(Wording(**wording) for wording in entry.get("fix_when", ()))}
 
 

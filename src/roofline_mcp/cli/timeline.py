@@ -25,9 +25,9 @@ class LiveTimeline:
 
     def __init__(self, stack: Stack) -> None:
         # Showing a finished result needs none of the checks, which are slow to import.
-        from roofline_mcp.checks.session.watch import Watcher
+        from roofline_mcp.checks.session.watch import SessionChecker
 
-        self._watcher = Watcher(stack)
+        self._checker = SessionChecker(stack)
         self._has_begun = False
         self._last_told: tuple[int, str] | None = None
 
@@ -35,7 +35,7 @@ class LiveTimeline:
         from roofline_mcp.checks.session.cache import reuse_of
         from roofline_mcp.checks.session.judge import mark_of
 
-        link, flaws = self._watcher.add(number, turn)
+        link, flaws = self._checker.add(number, turn)
         reuse = reuse_of(link)
         row = row_of(number, turn, is_side=link.is_side, reused=reuse.share if reuse else None)
         faults = [flaw for flaw in flaws if not (flaw.is_harmless or link.is_side)]

@@ -68,7 +68,7 @@ class StandIn(ThreadingHTTPServer):
         written = self._tokenizer.encode(self._model(request) + END_OF_TURN)
         ids = written[: request.get("max_completion_tokens") or request.get("max_tokens")]
         text = self._tokenizer.decode(ids).removesuffix(END_OF_TURN)
-        turn = replies.Turn(self.name, text, ids != written, self._tokenize(request)["count"], ids)
+        turn = replies.ModelOutput(self.name, text, ids != written, self._tokenize(request)["count"], ids)
         reply = replies.streamed_reply if request.get("stream") else replies.whole_reply
         return reply(turn, self._command.tool_parser if wants_calls else None, request)
 

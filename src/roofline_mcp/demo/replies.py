@@ -17,7 +17,7 @@ _CALL = re.compile(r"<tool_call>\n(.*?)\n</tool_call>", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Turn:
+class ModelOutput:
     """One reply of the model, before any parser."""
 
     model: str
@@ -33,14 +33,14 @@ class Turn:
         return {"prompt_tokens": self.prompt_tokens, "total_tokens": total, "completion_tokens": written}
 
 
-def whole_reply(turn: Turn, parser: str | None, request: dict[str, Any]) -> dict[str, Any]:
+def whole_reply(turn: ModelOutput, parser: str | None, request: dict[str, Any]) -> dict[str, Any]:
     content, calls = _parse(turn.text, parser)
     message = {"role": "assistant", "content": content, "reasoning": None} | ({"tool_calls": calls} if calls else {})
     choice = {"index": 0, "message": message} | _ending(turn, calls, request)
     return _envelope(turn, "chat.completion") | {"choices": [choice], "usage": turn.usage}
 
 
-def streamed_reply(turn: Turn, parser: str | None, request: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def streamed_reply(turn: ModelOutput, parser: str | None, request: dict[str, Any]) -> Iterator[dict[str, Any]]:
     content, calls = _parse(turn.text, parser)
     envelope = _envelope(turn, "chat.completion.chunk")
     for delta in _deltas(content or "", calls):
@@ -72,10 +72,10 @@ def _deltas(content: str, calls: list[dict[str, Any]]) -> Iterator[dict[str, Any
             yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
 
 
-def _ending(turn: Turn, calls: list[dict[str, Any]], request: dict[str, Any]) -> dict[str, Any]:
+def _ending(turn: ModelOutput, calls: list[dict[str, Any]], request: dict[str, Any]) -> dict[str, Any]:
     reason = "length" if turn.was_cut else "tool_calls" if calls else "stop"
     return {"finish_reason": reason, "token_ids": turn.token_ids if request.get("return_token_ids") else None}
 
 
-def _envelope(turn: Turn, kind: str) -> dict[str, Any]:
+def _envelope(turn: ModelOutput, kind: str) -> dict[str, Any]:
     return {"id": f"chatcmpl-{os.urandom(8).hex()}", "object": kind, "created": int(time.time()), "model": turn.model}

@@ -23,7 +23,7 @@ _ONLY_COUNTS = "A transcript holds only counts, so a change by the client cannot
 
 
 def cache_finding(cache: Cache, stack: Stack, door: Door) -> Finding | None:
-    """None unless the prefix broke more than once, and that cost something."""
+    """The finding on a session's prompt cache. None unless the prefix broke more than once, and that cost something."""
     cause = cache.cause
     if cause is None or cause.turns < _FEWEST_TURNS or cache.lost_tokens < _FEWEST_TOKENS:
         return None

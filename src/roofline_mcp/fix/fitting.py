@@ -35,7 +35,10 @@ class Fitter:
         return next(filter(None, fitted), None)
 
     def fit(self, text: str) -> Fitted | None:
-        """None if it has a step that is closed, or a blank that the evidence does not fill."""
+        """A wording with its steps spelt for this stack.
+
+        None if it has a step that is closed, or a blank that the evidence does not fill.
+        """
         if not self.blanks.keys() >= set(BLANK.findall(text)):
             return None
         spelt = {name: step for name in STEP.findall(text) if (step := self._step(name))}

@@ -100,7 +100,10 @@ def launch_warnings(fix: Fix) -> list[str]:
 
 
 def measured_in(registry: Registry, call_format: str | None, parser: str | None) -> Measured | None:
-    """None where that was not measured, as no front end's parsers were. A preview counts as the release before."""
+    """What was measured of a parser on a format, in this release.
+
+    None where that was not measured, as no front end's parsers were. A preview counts as the release before.
+    """
     if not (call_format and parser and registry.version) or registry.caveat or registry.front_end:
         return None
     history = History(registry.engine, call_format, parser)

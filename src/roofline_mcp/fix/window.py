@@ -18,7 +18,10 @@ _LARGEST_WINDOW = 1 << 20
 
 
 def larger_window(diagnosis: Diagnosis) -> int | None:
-    """None when the window is as large as an agent needs or the model allows, or the output budget is what fills it."""
+    """The context window to advise, in tokens.
+
+    None when the window is as large as an agent needs or the model allows, or the output budget is what fills it.
+    """
     window, detection = _window(diagnosis) or 0, diagnosis.stack.detection
     # A server tells the window that it runs with, and only a model's files tell what it was trained for.
     most = detection.context_tokens if detection and detection.source != "server" else None

@@ -81,7 +81,7 @@ class Launch:
 
     @property
     def cwd(self) -> Path | None:
-        """None inside a container."""
+        """The folder that the engine starts in. None inside a container."""
         view = self.started.outer.view
         return Path(view.cwd) if view.is_local else None
 

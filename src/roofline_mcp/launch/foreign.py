@@ -62,7 +62,7 @@ _SHELL = re.compile(r"#![^\n]*\b(?:ba|da|z|k|a)?sh\b")
 
 
 def refuse_other_languages(document: Document, *, is_pasted: bool) -> None:
-    """Raises `BadInput` for a launcher that we do not read. A paste can be a command cut out of any of them."""
+    """Refuse a launcher that we do not read, with `BadInput`. A paste can be a command cut out of any of them."""
     text, name = document.text.text, rendered_name(document.path).name
     if is_pasted or _SHELL.match(text):
         return

@@ -57,7 +57,10 @@ def _spellings() -> list[tuple[str, Engine]]:
 
 
 def is_named_after_an_engine(image: str) -> bool:
-    """True of `vllm/vllm-openai`, and not of a client's image such as `rag-with-vllm`."""
+    """Whether an image's name starts with an engine's.
+
+    True of `vllm/vllm-openai`, and not of a client's image such as `rag-with-vllm`.
+    """
     name = bare_name(image.partition("@")[0].rpartition("/")[2])
     return any(name.startswith(spelling) for spelling, _ in _spellings())
 

@@ -61,7 +61,10 @@ def removed(first: Spot, last: Spot) -> Iterator[Patch]:
 
 
 def are_neighbours(first: Spot, last: Spot) -> bool:
-    """False for a flag and a value that come from two variables."""
+    """Whether two words follow each other in one definition.
+
+    False for a flag and a value that come from two variables.
+    """
     between = first.source.text[first.end : last.start]
     return first.source is last.source and first.start <= last.start and not re.search(r"(?m)^[^#]*[=:]", between)
 

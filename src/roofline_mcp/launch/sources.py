@@ -116,7 +116,7 @@ class Sources:
             self.warnings.append(warning)
 
     def open(self, path: Path | None) -> Source:
-        """None is the pasted text.
+        """The source at this path, or with no path the pasted text.
 
         Raises:
             Refused: the file lies outside the allowed paths.

@@ -42,7 +42,7 @@ class Word:
 
     @cached_property
     def text(self) -> str:
-        """Empty when none of it is known."""
+        """The word, as far as it is known. Empty when none of it is known."""
         if not self.value.unknowns:
             return self.value.text
         return self.value.shown if self.value.known else ""

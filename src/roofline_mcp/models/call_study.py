@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from roofline_mcp.catalog import formats
 from roofline_mcp.models import turns
-from roofline_mcp.models.conversation import QUESTION, RESULT, Call, Conversation, Dialect, Turn, tool
+from roofline_mcp.models.conversation import QUESTION, RESULT, AssistantTurn, Call, Conversation, Dialect, tool
 from roofline_mcp.models.sandbox import Render, RenderError, TemplateUnusable
 
 _DESCRIPTION = "DESCRIPTION7"
@@ -56,14 +56,14 @@ def attempt(render: Render, conversation: Conversation, dialect: Dialect) -> Att
 def study_calls(render: Render) -> CallStudy:
     """Render marked calls. A template that renders no question, or hits a limit, is `TemplateUnusable`."""
     study = _study_prompt(render)
-    history = Conversation(TOOLS, Turn((CALL,)), with_results=True)
+    history = Conversation(TOOLS, AssistantTurn((CALL,)), with_results=True)
     # Some templates refuse or drop a whole exchange, yet write a call that ends the conversation.
     for conversation in (history, replace(history, with_results=False)):
         if found := _find_call(render, conversation, study.dialect):
             dialect, rendered = found
             turn = turns.assistant_turn(study.prompt, rendered)
             study = replace(study, dialect=dialect, turn=turn, call_format=_classify(turn))
-            both = attempt(render, replace(conversation, turn=Turn((CALL, SECOND_CALL))), dialect).text
+            both = attempt(render, replace(conversation, turn=AssistantTurn((CALL, SECOND_CALL))), dialect).text
             study = replace(study, parallel_calls="VALUE7" in both and "SECOND7" in both)
             break
     whole = attempt(render, history, study.dialect)

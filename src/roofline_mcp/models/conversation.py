@@ -20,7 +20,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Turn:
+class AssistantTurn:
     """What the assistant says."""
 
     calls: tuple[Call, ...] = ()
@@ -51,7 +51,7 @@ class Conversation:
     """A question, then perhaps the assistant's turn, then perhaps the results of its calls."""
 
     tools: Sequence[Mapping[str, Any]] = ()
-    turn: Turn | None = None
+    turn: AssistantTurn | None = None
     with_results: bool = False
     template_kwargs: TemplateKwargs = field(default_factory=dict)
 
@@ -83,7 +83,7 @@ def tool(name: str, description: str, /, **parameters: Mapping[str, Any]) -> dic
     return {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
 
 
-def _assistant_message(turn: Turn, dialect: Dialect) -> dict[str, Any]:
+def _assistant_message(turn: AssistantTurn, dialect: Dialect) -> dict[str, Any]:
     content = _content(turn.answer, dialect) if turn.answer or dialect.content == "parts" else dialect.no_content
     message: dict[str, Any] = {"role": "assistant", "content": content}
     if turn.thinking and dialect.thinking == "part":

@@ -70,7 +70,10 @@ class Metadata:
 
 @dataclass(frozen=True)
 class Detection:
-    """None means unknown, except that `call_format` and `reasoning` are also None when the model has none."""
+    """What is known of how a model writes calls and thinking.
+
+    None means unknown, except that `call_format` and `reasoning` are also None when the model has none.
+    """
 
     # The model's name, bounded and printable.
     model: str

@@ -38,7 +38,7 @@ def go_engine() -> KnownEngine:
 
 
 def from_text(text: str) -> GoTemplate | None:
-    """None for anything else. The text may be a whole Modelfile."""
+    """The Go template in a text, which may be a whole Modelfile. None for anything else."""
     if "{%" in text or not _ACTION.search(text):
         return None
     fields = set(re.findall(r"\.([A-Z]\w+)", " ".join(re.findall(r"\{\{[^{}]{0,500}\}\}", _COMMENT.sub("", text)))))

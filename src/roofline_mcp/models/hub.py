@@ -39,7 +39,7 @@ def read_id(typed: str) -> Repository | None:
 
 
 def read_cached(repository: Repository) -> Metadata | None:
-    """None unless the cache holds something that can be read."""
+    """A model's files in the local Hugging Face cache. None unless the cache holds something that can be read."""
     import huggingface_hub.constants as constants
 
     folder = Path(constants.HF_HUB_CACHE, f"models--{repository.id.replace('/', '--')}")

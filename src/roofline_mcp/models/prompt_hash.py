@@ -4,7 +4,7 @@ import re
 
 from roofline_mcp.hashes import sha256_of
 from roofline_mcp.models.call_study import CALL, SECOND_CALL, TOOLS, attempt
-from roofline_mcp.models.conversation import Conversation, Dialect, Turn
+from roofline_mcp.models.conversation import AssistantTurn, Conversation, Dialect
 from roofline_mcp.models.sandbox import Render
 from roofline_mcp.models.thinking_study import THOUGHT
 
@@ -12,9 +12,9 @@ from roofline_mcp.models.thinking_study import THOUGHT
 _CONVERSATIONS = (
     Conversation(),
     Conversation(TOOLS),
-    Conversation(TOOLS, Turn((CALL,)), with_results=True),
-    Conversation(TOOLS, Turn((CALL, SECOND_CALL)), with_results=True),
-    Conversation(TOOLS, Turn((CALL,), THOUGHT), with_results=True),
+    Conversation(TOOLS, AssistantTurn((CALL,)), with_results=True),
+    Conversation(TOOLS, AssistantTurn((CALL, SECOND_CALL)), with_results=True),
+    Conversation(TOOLS, AssistantTurn((CALL,), THOUGHT), with_results=True),
     Conversation(template_kwargs={"enable_thinking": True}),
     Conversation(template_kwargs={"enable_thinking": False}),
 )

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from roofline_mcp.catalog.location import read_resource
 from roofline_mcp.json_values import Json
-from roofline_mcp.models.conversation import Call, Turn, tool
+from roofline_mcp.models.conversation import AssistantTurn, Call, tool
 from roofline_mcp.models.detection import TemplateKwargs
 
 _SAMPLES = read_resource("proof/samples")
@@ -17,13 +17,13 @@ def _tools(table: str) -> dict[str, Json]:
     return {name: tool(name, each["about"], **each["parameters"]) for name, each in _SAMPLES[table].items()}
 
 
-def _turn(entry: Mapping[str, Any]) -> Turn:
+def _turn(entry: Mapping[str, Any]) -> AssistantTurn:
     calls = []
     for call in entry["calls"]:
         arguments = json.loads(call["arguments"]) if isinstance(call["arguments"], str) else call["arguments"]
         repeated = {key: "\n".join([arguments[key]] * times) for key, times in entry.get("repeats", {}).items()}
         calls.append(Call(call["name"], arguments | repeated))
-    return Turn(tuple(calls), entry.get("thinking"), entry.get("answer", ""))
+    return AssistantTurn(tuple(calls), entry.get("thinking"), entry.get("answer", ""))
 
 
 _ALL_TOOLS = _tools("tools") | _tools("unlisted_tools")
@@ -58,6 +58,6 @@ class Samples:
     origin: Literal["template", "catalog"]
 
 
-def tools_for(turn: Turn) -> tuple[Json, ...]:
+def tools_for(turn: AssistantTurn) -> tuple[Json, ...]:
     """What a parser is told of. Few tools keep it quick to start."""
     return tuple(_ALL_TOOLS[name] for name in dict.fromkeys(("get_weather", *(call.name for call in turn.calls))))

@@ -19,7 +19,7 @@ _NEEDS_ESCAPING = re.compile(r'["\\\n]')
 
 
 @dataclass(frozen=True)
-class Change:
+class Rewrite:
     """The first match of `pattern` in the sample `of` becomes `to`."""
 
     of: str
@@ -34,7 +34,7 @@ def variants(
 ) -> Iterator[Sample]:
     """The slips and other spellings that models of this format write. `written` is by name."""
     for name, variant in read_resource("proof/samples")["variants"].items():
-        for change in (Change(**entry) for entry in variant["changes"]):
+        for change in (Rewrite(**entry) for entry in variant["changes"]):
             is_for_it = call_format and call_format.id in change.formats
             applies = is_for_it if change.formats else has_text_around_calls(call_format, style)
             if applies and (sample := written.get(change.of)):

@@ -11,7 +11,7 @@ from roofline_mcp.engines.server import Server
 from roofline_mcp.json_values import spellings
 from roofline_mcp.models import turns
 from roofline_mcp.models.call_study import attempt, study_calls
-from roofline_mcp.models.conversation import Conversation, Turn
+from roofline_mcp.models.conversation import AssistantTurn, Conversation
 from roofline_mcp.models.detection import Detection, TemplateKwargs
 from roofline_mcp.models.sample import LISTED_TOOLS, TURNS, Sample, Samples, tools_for
 from roofline_mcp.models.sample_variants import closing_marker, has_text_around_calls, variants, with_markers
@@ -81,14 +81,14 @@ class _Sampler:
         quoting = (each for sample in written.values() for each in with_markers(sample, self._format, self._style))
         return (*quoting, *variants(written, self._format, self._style))
 
-    def _applies(self, turn: Turn) -> bool:
+    def _applies(self, turn: AssistantTurn) -> bool:
         if turn.thinking and not self._style:
             return False
         if turn.calls and turn.answer and not has_text_around_calls(self._format, self._style):
             return False
         return not turn.calls or bool(self._study.turn and (len(turn.calls) == 1 or self._study.parallel_calls))
 
-    def _sample(self, name: str, turn: Turn) -> Sample | None:
+    def _sample(self, name: str, turn: AssistantTurn) -> Sample | None:
         detection, style = self._detection, self._style
         if style and not detection.thinking_switch:
             # A model that cannot be told not to think does so before every call.
@@ -115,7 +115,7 @@ class _Sampler:
             self._renderings[key] = attempt(self._render, conversation, self._dialect).text
         return self._renderings[key]
 
-    def _written(self, prompt: str, turn: Turn, kwargs: TemplateKwargs) -> str | None:
+    def _written(self, prompt: str, turn: AssistantTurn, kwargs: TemplateKwargs) -> str | None:
         """Without any text beside the calls, which many templates drop or move."""
         expected, turn = (turn.calls[-1].name, replace(turn, answer="")) if turn.calls else (turn.answer, turn)
         for with_results in (False, True):
@@ -128,7 +128,7 @@ class _Sampler:
         closing = closing_marker(self._format)
         if closing and closing in text:
             return text[: text.rindex(closing) + len(closing)]
-        answered = self._rendered(Conversation(LISTED_TOOLS, Turn(answer=_ANSWER), False, kwargs))
+        answered = self._rendered(Conversation(LISTED_TOOLS, AssistantTurn(answer=_ANSWER), False, kwargs))
         return turns.without_ending(text, turns.after_question(answered).rpartition(_ANSWER)[2])
 
     def _without_answer_ending(self, text: str) -> str:

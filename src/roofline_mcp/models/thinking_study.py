@@ -9,7 +9,7 @@ from roofline_mcp.catalog import formats
 from roofline_mcp.catalog.formats import Switch
 from roofline_mcp.models import turns
 from roofline_mcp.models.call_study import CALL, TOOLS, CallStudy, attempt
-from roofline_mcp.models.conversation import Conversation, Turn
+from roofline_mcp.models.conversation import AssistantTurn, Conversation
 from roofline_mcp.models.detection import TemplateKwargs
 from roofline_mcp.models.sandbox import Render
 
@@ -111,8 +111,8 @@ def _prompt_with(render: Render, plain: Conversation, calls: CallStudy, variable
 
 
 def _past_thinking(render: Render, calls: CallStudy) -> Iterator[str]:
-    with_call = Conversation(TOOLS, Turn((CALL,), THOUGHT), with_results=True)
-    for conversation in (with_call, Conversation(turn=Turn(thinking=THOUGHT, answer="Done."))):
+    with_call = Conversation(TOOLS, AssistantTurn((CALL,), THOUGHT), with_results=True)
+    for conversation in (with_call, Conversation(turn=AssistantTurn(thinking=THOUGHT, answer="Done."))):
         yield turns.after_question(attempt(render, conversation, calls.dialect).text)
 
 

@@ -57,7 +57,10 @@ def installations_in(python: Path, environ: Mapping[str, str] = os.environ) -> l
 
 
 def installed_registry(installation: Installation) -> Registry | None:
-    """None when the release keeps its names in some way that is not known here."""
+    """The parser names of an installed engine.
+
+    None when the release keeps its names in some way that is not known here.
+    """
     tool, reasoning = (read_names(installation.package, installation.engine, kind) for kind in ("tool", "reasoning"))
     if not (tool and reasoning):
         return None

@@ -74,7 +74,7 @@ class Trial:
 
     @property
     def limits(self) -> tuple[Limit, ...]:
-        """None for a parser that reads nothing, which is simply the wrong one."""
+        """What it gets wrong. Empty for a parser that reads nothing, which is simply the wrong one."""
         failures = (*self.failures, *self.rare_failures) if self.reads_some else ()
         return limits_from([(self._what_it_tests(each.sample), each.way, each.fault.damage) for each in failures])
 

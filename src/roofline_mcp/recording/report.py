@@ -101,7 +101,7 @@ class Report(BaseModel, defer_build=True):
         return self.model_copy(update={"exchanges": [], "observations": observations, "your_text": []})
 
     def recording(self) -> Recording | None:
-        """None for a report that has too little to be judged again."""
+        """The recording that it was made from. None for a report that has too little to be judged again."""
         if self.stack is None:
             return None
         probes = {probe.name: probe for probe in self.probes}

@@ -70,7 +70,7 @@ def parse_header(line: bytes, name: str) -> Header:
 
 
 def header_of(path: Path) -> Header | None:
-    """None unless a recording that this release can read lies there."""
+    """The header of the tap's file at this path. None unless a recording that this release can read lies there."""
     try:
         if not path.is_file():
             return None

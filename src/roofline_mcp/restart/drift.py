@@ -23,13 +23,13 @@ _MOST_NAMED = 6
 
 
 @dataclass(frozen=True)
-class Difference:
+class Drift:
     # A clause, such as "the running engine has `--enforce-eager`, which the files lack". Never a variable's value.
     what: str
     advice: str = APPLY_OR_REVERT
 
 
-def in_flags(launch: Launch, engine: EngineProcess | None) -> Iterator[Difference]:
+def in_flags(launch: Launch, engine: EngineProcess | None) -> Iterator[Drift]:
     """Only what the files state for sure is compared."""
     started, program = launch.started, engine and find_program(engine.argv)
     if not (engine and program and _is_sure(launch)):
@@ -47,17 +47,17 @@ def in_flags(launch: Launch, engine: EngineProcess | None) -> Iterator[Differenc
         if flag in unsure or written.get(flag) == running.get(flag):
             continue
         if flag in secret:
-            yield Difference(f"`{excerpt(secret[flag])}` would not be as in the running engine")
+            yield Drift(f"`{excerpt(secret[flag])}` would not be as in the running engine")
         elif flag not in running:
-            yield Difference(f"the files have `{excerpt(written[flag], 80)}`, which the running engine lacks")
+            yield Drift(f"the files have `{excerpt(written[flag], 80)}`, which the running engine lacks")
         elif flag in written:
             now, then = excerpt(running[flag], 80), excerpt(written[flag], 80)
-            yield Difference(f"the running engine has `{now}`, and the files have `{then}`")
+            yield Drift(f"the running engine has `{now}`, and the files have `{then}`")
         elif is_whole:
-            yield Difference(f"the running engine also has `{excerpt(running[flag], 80)}`, which the files lack")
+            yield Drift(f"the running engine also has `{excerpt(running[flag], 80)}`, which the files lack")
 
 
-def in_variables(launch: Launch, engine: EngineProcess | None) -> Iterator[Difference]:
+def in_variables(launch: Launch, engine: EngineProcess | None) -> Iterator[Drift]:
     """Another user's process does not show its variables, and neither does one that has retitled itself over them."""
     if engine and "PATH" in engine.environ and _is_sure(launch):
         stated, inherited = launch.started.invocation.environ, launch.sources.inherited
@@ -66,7 +66,7 @@ def in_variables(launch: Launch, engine: EngineProcess | None) -> Iterator[Diffe
         yield from of_variables(differing(written, engine.environ, names), "the running engine")
 
 
-def in_config_file(launch: Launch, engine: EngineProcess | None, store: Store) -> Iterator[Difference]:
+def in_config_file(launch: Launch, engine: EngineProcess | None, store: Store) -> Iterator[Drift]:
     """An engine reads its own config file once, and does not show what it read."""
     name = launch.command.config_file
     path = name and launch.started.invocation.view.locate(name)
@@ -78,18 +78,18 @@ def differing(first: Mapping[str, str | None], second: Mapping[str, str | None],
     return sorted(name for name in names if not _is_same(name, first.get(name), second.get(name)))
 
 
-def of_variables(names: Sequence[str], holder: str) -> Iterator[Difference]:
+def of_variables(names: Sequence[str], holder: str) -> Iterator[Drift]:
     if names:
         listed = excerpt(", ".join(names[:_MOST_NAMED])) + (" and more" if names[_MOST_NAMED:] else "")
-        yield Difference(f"{listed} would not be as in {holder}")
+        yield Drift(f"{listed} would not be as in {holder}")
 
 
-def saved_since(paths: Iterable[Path], started: float, store: Store) -> Iterator[Difference]:
+def saved_since(paths: Iterable[Path], started: float, store: Store) -> Iterator[Drift]:
     """For files whose effect on the engine cannot be seen."""
     for path in paths:
         saved = path.stat().st_mtime if os.access(path, os.F_OK) else 0
         if saved > started and not _was_put_back(path, saved, store):
-            yield Difference(
+            yield Drift(
                 f"{path} was saved after the engine started",
                 "Restart by hand so that its edits are live, then make a new plan. If it holds no edit that counts, "
                 f"date it back instead: `touch --date=@{started - _CLOCK_SLACK_S:.0f} {path}`.",

@@ -48,7 +48,7 @@ def pause(waited_s: float) -> float:
 
 
 def wait_for_new_instance(manager: Manager, endpoint: Endpoint, mark: Mark, old_engine: ProcessId | None) -> str | None:
-    """None once it serves, else why it does not."""
+    """Wait for the restarted engine. None once it serves, else why it does not."""
     began, first_seen = time.monotonic(), None
     while True:
         status = _status(manager, mark)

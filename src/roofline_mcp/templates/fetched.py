@@ -33,7 +33,7 @@ class Search:
 
 
 def kept(name: str) -> Json:
-    """Empty if it was never stored, or is damaged."""
+    """What was stored under this name. Empty if it was never stored, or is damaged."""
     with contextlib.suppress(BadInput):
         return as_dict(parse_json(files.read_text(_path(name), LARGEST_JSON)))
     return {}

@@ -10,7 +10,7 @@ from roofline_mcp.checks.session.episodes import Episode, episodes_of
 from roofline_mcp.checks.session.links import Link
 from roofline_mcp.checks.session.loops import SHORT_LOOP
 from roofline_mcp.checks.session.replies import BUSY
-from roofline_mcp.checks.session.watch import Flaw, Watcher
+from roofline_mcp.checks.session.watch import Flaw, SessionChecker
 from roofline_mcp.observations import Symptom
 from roofline_mcp.recording.recording import Recording
 from roofline_mcp.recording.timeline import Row, row_of
@@ -44,12 +44,12 @@ class SessionJudgement:
 
 
 def judge_session(recording: Recording) -> SessionJudgement:
-    watcher, links, flaws = Watcher(recording.stack), list[Link](), list[Flaw]()
+    checker, links, flaws = SessionChecker(recording.stack), list[Link](), list[Flaw]()
     for number, turn in enumerate(recording.turns, 1):
-        link, shown = watcher.add(number, turn)
+        link, shown = checker.add(number, turn)
         links.append(link)
         flaws += shown
-    faults, passing = _sorted_out([*flaws, *watcher.close()], links)
+    faults, passing = _sorted_out([*flaws, *checker.close()], links)
     reuses = {link.number: reuse_of(link, recording.prompt_changes.get(link.number)) for link in links}
     cache = judge_cache([reuse for reuse in reuses.values() if reuse], recording.stack)
     rows = []

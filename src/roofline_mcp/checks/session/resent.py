@@ -40,7 +40,10 @@ def can_be_resent(episode: Episode) -> bool:
 
 
 def faults_when_resent(turn: Turn, episode: Episode) -> list[Issue] | None:
-    """None for a reply that shows nothing, as when our own budget ended it."""
+    """The faults of the reply to an episode's request, sent again.
+
+    None for a reply that shows nothing, as when our own budget ended it.
+    """
     reply, limit = turn.reply, turn.request.max_tokens
     is_our_cut = reply.finish == "length" and limit != episode.turn.request.max_tokens and reply.output_tokens == limit
     before = episode.turn.reply

@@ -45,7 +45,7 @@ class _Conversation:
     on_trial: list[Flaw] = field(default_factory=list)
 
 
-class Watcher:
+class SessionChecker:
     def __init__(self, stack: Stack) -> None:
         client = known_clients().get(stack.client or "")
         self._tolerated = client.requests.tolerates if client and client.requests else _TOLERATED_BY_ANY

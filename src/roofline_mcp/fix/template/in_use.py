@@ -80,7 +80,7 @@ def on_this_machine(caller: Caller, target: Target, named: str) -> str | None:
 
 
 async def check_served(model: Detection, connection: Connection, use: Use) -> Checked | None:
-    """None when neither the template nor its prompts can be had."""
+    """Check the template that a server runs. None when neither the template nor its prompts can be had."""
     server = connection.server
     if use.route is None and model.template is None:
         return None

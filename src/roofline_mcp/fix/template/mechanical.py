@@ -23,7 +23,10 @@ class Mended:
 
 
 async def mend(original: Checked, *, keep_prefix: bool) -> Mended | None:
-    """None if no preamble mends anything. With `keep_prefix`, prompts that break the prefix may change too."""
+    """The template with a preamble that mends its faults.
+
+    None if no preamble mends anything. With `keep_prefix`, prompts that break the prefix may change too.
+    """
     return await _Search(original, keep_prefix).run()
 
 

@@ -18,7 +18,7 @@ from roofline_mcp.launch.definition import Launch, read_backend_launch
 from roofline_mcp.policy import Endpoint, Policy
 from roofline_mcp.redaction import names_a_secret
 from roofline_mcp.restart import drift, processes
-from roofline_mcp.restart.drift import Difference
+from roofline_mcp.restart.drift import Drift
 from roofline_mcp.restart.managers import docker, logs, programs
 from roofline_mcp.restart.managers.programs import Finished
 from roofline_mcp.restart.records import Mark, Plan, Start, job_folder
@@ -89,11 +89,11 @@ class Manager(ABC):
         """Those that a restart can do without."""
         return []
 
-    def differences(self) -> Iterator[Difference]:
+    def differences(self) -> Iterator[Drift]:
         """How the running engine differs from the one that the unchanged files would start."""
         return self.differences_from(self.launch)
 
-    def differences_from(self, launch: Launch) -> Iterator[Difference]:
+    def differences_from(self, launch: Launch) -> Iterator[Drift]:
         engine = engine_at(self.backend.url)
         yield from drift.in_flags(launch, engine)
         yield from drift.in_variables(launch, engine)
@@ -225,7 +225,7 @@ class Manager(ABC):
         )
 
 
-def _as_note(difference: Difference) -> str:
+def _as_note(difference: Drift) -> str:
     return f"This changes too: {difference.what}."
 
 

@@ -13,7 +13,7 @@ from roofline_mcp.errors import BadInput, Refused
 from roofline_mcp.launch.definition import Launch, read_backend_launch
 from roofline_mcp.policy import Policy
 from roofline_mcp.restart import processes, readiness, shell_variables
-from roofline_mcp.restart.drift import Difference
+from roofline_mcp.restart.drift import Drift
 from roofline_mcp.restart.managers import logs, programs
 from roofline_mcp.restart.managers.base import Manager, Status, shown
 from roofline_mcp.restart.managers.programs import Variables
@@ -53,14 +53,14 @@ class OwnCommand(Manager):
     def needed_commands(self) -> list[Sequence[str]]:
         return [self._argv]
 
-    def differences(self) -> Iterator[Difference]:
+    def differences(self) -> Iterator[Drift]:
         launch = self._as_it_would_run
         yield from self.differences_from(launch)
         if self._is_overridden():
-            yield Difference("a variable from outside the files would override the change", "Set it in the files.")
+            yield Drift("a variable from outside the files would override the change", "Set it in the files.")
         is_lost = self._runs_the_launch_file() and launch.command.image and engine_at(self.backend.url)
         if is_lost and (unset := shell_variables.still_unset(launch)):
-            yield Difference(
+            yield Drift(
                 f"the script uses {excerpt(', '.join(unset))}, which is unset here and not shown by the container",
                 "Set that in the script or for roofline-mcp, even if it is to be empty.",
             )

@@ -8,7 +8,7 @@ from typing import Any
 
 from roofline_mcp.errors import Refused
 from roofline_mcp.json_values import list_at
-from roofline_mcp.restart.drift import Difference
+from roofline_mcp.restart.drift import Drift
 from roofline_mcp.restart.managers import logs
 from roofline_mcp.restart.managers.base import Manager, Status, shown
 from roofline_mcp.restart.managers.compose_program import ComposeProgram
@@ -45,9 +45,9 @@ class Compose(Manager):
     def needed_commands(self) -> list[Sequence[str]]:
         return [self._up()]
 
-    def differences(self) -> Iterator[Difference]:
+    def differences(self) -> Iterator[Drift]:
         if self._survey.sidecars != self.plan.sidecars:
-            yield Difference("other containers share the engine's namespaces than the plan shows", "Make a new plan.")
+            yield Drift("other containers share the engine's namespaces than the plan shows", "Make a new plan.")
         yield from self._survey.differences()
         # The reader of the files does not know the variables that are carried over.
         if not self._survey.carried:

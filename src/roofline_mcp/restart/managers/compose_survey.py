@@ -9,7 +9,7 @@ from typing import Any
 
 from roofline_mcp.errors import ManagerFailed
 from roofline_mcp.json_values import at, text_at
-from roofline_mcp.restart.drift import Difference, saved_since
+from roofline_mcp.restart.drift import Drift, saved_since
 from roofline_mcp.restart.managers import containers
 from roofline_mcp.restart.managers.compose_program import ComposeProgram
 from roofline_mcp.restart.managers.containers import label, name_of
@@ -63,10 +63,10 @@ class Survey:
         """Whether the engine's containers were made from the settings that `config --hash` has summed up."""
         return all(label(entry, "config-hash") in hashes.split() for entry in self._listed(self._service))
 
-    def differences(self) -> Iterator[Difference]:
+    def differences(self) -> Iterator[Drift]:
         settings = self._compose.services(variables=self.carried) if self.carried else self.services
         hashes = self._compose.ask("config", "--hash", self._service, variables=self.carried).stdout
-        is_as_made, found = self.has_hash(hashes), list[Difference]()
+        is_as_made, found = self.has_hash(hashes), list[Drift]()
         for name, container in self._made:
             image = text_at(settings, name, "image") or container["Config"]["Image"]
             yield from containers.image_differences(container, image, self._compose.image_id(image))
@@ -78,8 +78,8 @@ class Survey:
             made = datetime.fromisoformat(self._made[0][1]["Created"]).timestamp()
             yield from saved_since(self._files, made, self._store)
         elif not (found or is_as_made) and self._would_be_made_anew():
-            found = [Difference(f"the container of `{self._service}` was made from other settings than the files give")]
-        yield from (Difference(difference.what, self._advice()) for difference in found)
+            found = [Drift(f"the container of `{self._service}` was made from other settings than the files give")]
+        yield from (Drift(difference.what, self._advice()) for difference in found)
         yield from self._strangers()
 
     @cached_property
@@ -134,14 +134,14 @@ class Survey:
             "files' edits are live. Then make a new plan."
         )
 
-    def _strangers(self) -> Iterator[Difference]:
+    def _strangers(self) -> Iterator[Drift]:
         """Containers in the engine's namespaces that Compose would not make anew."""
         hosts = [container for name, container in self._made if name == self._service]
         own = {container["Id"] for _, container in self._made}
         running = self._compose.docker("container", "ls", "--quiet", "--no-trunc").stdout.split() if hosts else []
         for container in self._compose.inspect("container", [each for each in running if each not in own]):
             if any(containers.is_attached(container, host) for host in hosts):
-                yield Difference(
+                yield Drift(
                     f"the container {excerpt(name_of(container))} would be left behind in the old one's namespaces",
                     f"Stop it first, or make it a service with `network_mode: service:{self._service}`.",
                 )

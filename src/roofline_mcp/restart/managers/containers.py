@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from roofline_mcp.json_values import as_dict, at, list_at, text_at
-from roofline_mcp.restart.drift import Difference, differing, of_variables
+from roofline_mcp.restart.drift import Drift, differing, of_variables
 from roofline_mcp.restart.managers.programs import Variables
 from roofline_mcp.text import excerpt
 
@@ -68,21 +68,21 @@ def given_variables(container: Any, image: Any) -> dict[str, str]:
     return {name: value for name, value in given.items() if not _NEVER_CARRIED.fullmatch(name)}
 
 
-def image_differences(container: Any, wanted: str, wanted_id: str | None) -> Iterator[Difference]:
+def image_differences(container: Any, wanted: str, wanted_id: str | None) -> Iterator[Drift]:
     """`wanted` is the image that the files name, and `wanted_id` what that name stands for now."""
     started_as, short_id = excerpt(container["Config"]["Image"]), container["Image"].removeprefix("sha256:")[:12]
     holder = f"the container {excerpt(name_of(container))}"
     if wanted_id != container["Image"] and wanted != container["Config"]["Image"]:
-        yield Difference(f"{holder} runs the image {started_as}, and the files name {excerpt(wanted)}")
+        yield Drift(f"{holder} runs the image {started_as}, and the files name {excerpt(wanted)}")
     elif wanted_id != container["Image"]:
-        yield Difference(
+        yield Drift(
             f"{holder} runs the image {short_id}, and the name {started_as} has moved on from it",
             f"To keep that image, run `docker tag {short_id} {started_as}`. To take the new one, restart by hand. "
             "Then make a new plan.",
         )
 
 
-def later_changes(container: Any, service: Any) -> Iterator[Difference]:
+def later_changes(container: Any, service: Any) -> Iterator[Drift]:
     """What `docker update` and `docker network connect` do to a container, which leaves Compose's hash as it was."""
     holder, advice = (
         f"the container {excerpt(name_of(container))}",
@@ -93,30 +93,30 @@ def later_changes(container: Any, service: Any) -> Iterator[Difference]:
         not at(service, "deploy", "restart_policy")
         and policy != (text_at(service, "restart") or "no").partition(":")[0]
     ):
-        yield Difference(f"{holder} has the restart policy `{excerpt(policy)}`, which the files lack", advice)
+        yield Drift(f"{holder} has the restart policy `{excerpt(policy)}`, which the files lack", advice)
     joined = as_dict(at(container, "NetworkSettings", "Networks"))
     if len(joined) > max(len(as_dict(at(service, "networks"))), 1):
-        yield Difference(f"{holder} is on more networks ({excerpt(', '.join(joined))}) than the files give it", advice)
+        yield Drift(f"{holder} is on more networks ({excerpt(', '.join(joined))}) than the files give it", advice)
 
 
 def tag_moves(image: str) -> bool:
     return "@" not in image and not _RELEASE_TAG.fullmatch(image.rpartition("/")[2].partition(":")[2])
 
 
-def differences(container: Any, service: Any, image: Any) -> Iterator[Difference]:
+def differences(container: Any, service: Any, image: Any) -> Iterator[Drift]:
     """In the settings that people most often change, or start with a variable. `image` is the container's own."""
     holder = f"the container {excerpt(name_of(container))}"
     yield from of_variables(differing_variables(container, service, image), holder)
     for key, field in (("entrypoint", "Entrypoint"), ("command", "Cmd")):
         words = [_unescaped(word) for word in list_at(service, key)]
         if words and words != list_at(container, "Config", field):
-            yield Difference(f"the `{key}` would not be as in {holder}")
+            yield Drift(f"the `{key}` would not be as in {holder}")
     mounts = {text_at(mount, "Destination"): text_at(mount, "Source") for mount in list_at(container, "Mounts")}
     for volume in list_at(service, "volumes"):
         target = text_at(volume, "target") or ""
         # Docker Desktop shows a folder of the host under a prefix of its own.
         if text_at(volume, "type") == "bind" and not (mounts.get(target) or "").endswith(volume["source"].rstrip("/")):
-            yield Difference(f"the folder at {excerpt(target)} would not be as in {holder}")
+            yield Drift(f"the folder at {excerpt(target)} would not be as in {holder}")
 
 
 def _variables(listing: Any) -> Variables:

@@ -9,7 +9,7 @@ from roofline_mcp.config import Backend
 from roofline_mcp.errors import ManagerFailed, Refused
 from roofline_mcp.json_values import at, count_at, list_at, parse_json, text_at
 from roofline_mcp.launch.definition import Launch
-from roofline_mcp.restart.drift import Difference
+from roofline_mcp.restart.drift import Drift
 from roofline_mcp.restart.managers import logs, manifests, pods
 from roofline_mcp.restart.managers.base import Manager, Status, shown
 from roofline_mcp.restart.managers.manifests import Fields, ObjectChange
@@ -69,16 +69,16 @@ class Kubernetes(Manager):
         if self._kind == "statefulset" and self.ask(self._kubectl(mark, "auth", "can-i", "delete", "pods")).status:
             raise Refused("This user may not delete pods, which a rollback needs.", "Ask for that right.")
 
-    def differences(self) -> Iterator[Difference]:
+    def differences(self) -> Iterator[Drift]:
         """`check_ready` compares the fields that are patched, and the patch leaves all others alone."""
         workload = self._get(Mark(), self.service)
         running = self._pods(Mark(), workload)
         pins = self._pins(workload, running)
         if pins != self.plan.pinned_images:
-            yield Difference("the pods run other images than the plan pins", "Make a new plan.")
+            yield Drift("the pods run other images than the plan pins", "Make a new plan.")
         for name, image in pods.moving_images(workload).items():
             if name not in pins and pods.running_digests(running, name):
-                yield Difference(
+                yield Drift(
                     f"a new pod would pull {excerpt(image)} anew, and the running ones show no one digest to keep",
                     "Name a release's tag or a digest as the image.",
                 )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from roofline_mcp.errors import ManagerFailed, Refused
-from roofline_mcp.restart.drift import Difference
+from roofline_mcp.restart.drift import Drift
 from roofline_mcp.restart.managers import logs
 from roofline_mcp.restart.managers.base import Manager, Status, shown
 from roofline_mcp.restart.records import Mark
@@ -44,10 +44,10 @@ class Supervisor(Manager):
         orders = (["pid", self.service], ["start", self.service], ["stop", f"{self._group}:*"], *tails)
         return [self._supervisorctl(*words) for words in orders]
 
-    def differences(self) -> Iterator[Difference]:
+    def differences(self) -> Iterator[Drift]:
         yield from super().differences()
         if self._process()[1] not in _ENDED and self._has_unapplied_edits():
-            yield Difference(f"supervisord runs `{self._group}` on other settings than its files give")
+            yield Drift(f"supervisord runs `{self._group}` on other settings than its files give")
 
     def complaints(self) -> list[str]:
         check = self.ask(self._supervisorctl("reread"))

@@ -13,7 +13,7 @@ from roofline_mcp.errors import Refused
 from roofline_mcp.json_values import parse_json
 from roofline_mcp.launch.definition import Launch
 from roofline_mcp.restart import processes, readiness
-from roofline_mcp.restart.drift import Difference
+from roofline_mcp.restart.drift import Drift
 from roofline_mcp.restart.managers import logs, programs, sudo, units
 from roofline_mcp.restart.managers.base import Manager, Status, shown
 from roofline_mcp.restart.records import Mark
@@ -71,7 +71,7 @@ class Systemd(Manager):
         reading = [self._journal_through_sudo()] if sudo.prefix_of(self.backend) else []
         return [self._for_unit("reset-failed"), self._for_unit("stop"), *reading]
 
-    def differences(self) -> Iterator[Difference]:
+    def differences(self) -> Iterator[Drift]:
         yield from super().differences()
         unit = self._show()
         since_boot_s = int(unit.get("ExecMainStartTimestampMonotonic") or 0) / 1e6

@@ -9,7 +9,7 @@ import psutil
 
 from roofline_mcp.launch.definition import Launch
 from roofline_mcp.restart import drift
-from roofline_mcp.restart.drift import Difference
+from roofline_mcp.restart.drift import Drift
 from roofline_mcp.restart.managers import logs
 from roofline_mcp.state import Store
 
@@ -65,14 +65,14 @@ def dependents(unit: Unit) -> list[str]:
     return sorted({name for name in names if name.endswith(".service")})
 
 
-def differences(unit: Unit, launch: Launch, started: float, store: Store) -> Iterator[Difference]:
+def differences(unit: Unit, launch: Launch, started: float, store: Store) -> Iterator[Drift]:
     """systemd keeps no record of the settings that it started a process with, so the files' dates have to tell."""
     loaded = files_of(unit)
     for path in loaded:
         if os.access(path.parent, os.X_OK) and not path.exists():
-            yield Difference(f"{path} has been removed since systemd read it")
+            yield Drift(f"{path} has been removed since systemd read it")
     unloaded = [path for path in launch.contents if path.match("*.service.d/*.conf") and path not in loaded]
-    yield from (Difference(f"systemd has not read {path} yet") for path in unloaded)
+    yield from (Drift(f"systemd has not read {path} yet") for path in unloaded)
     yield from drift.saved_since(loaded, started, store)
     newer = list(drift.saved_since(_variable_files(loaded, launch), started, store))
     if newer and (running := _variables_of(unit)):

@@ -71,7 +71,10 @@ def end_as_lost(cut_off: Sequence[Turn], last_served: Turn | None) -> EndRun:
 
 
 async def lists_models(http: Http) -> bool:
-    """False if the server is down, or is loading again. One that is only overloaded may be silent, or name a wait."""
+    """Whether the server is still there, going by its model list.
+
+    False if the server is down, or is loading again. One that is only overloaded may be silent, or name a wait.
+    """
     try:
         listing = await http.exchange("GET", "/v1/models", patience_s=0)
     except Unreachable:

@@ -14,7 +14,10 @@ class Backlog(Generic[Item]):
         self._lock, self._room, self._taken = threading.Lock(), room, 0
 
     def offer(self, item: Item, size: int = 1) -> bool:
-        """False if there is no room. An empty backlog takes an item of any size, and any takes one of size 0."""
+        """Add an item without waiting.
+
+        False if there is no room. An empty backlog takes an item of any size, and any takes one of size 0.
+        """
         with self._lock:
             if size and self._taken and self._taken + size > self._room:
                 return False

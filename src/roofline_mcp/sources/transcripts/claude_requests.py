@@ -11,7 +11,10 @@ from roofline_mcp.wire.request import Request
 
 
 def rebuild(records: Callable[[], Iterable[Json]], request_id: str) -> Request | None:
-    """None if a part is missing. `records` is gone through twice, so that only the parts in question are kept."""
+    """One request, put together from the records of its parts.
+
+    None if a part is missing. `records` is gone through twice, so that only the parts in question are kept.
+    """
     requests = {text_at(record, "id"): record for record in records() if record.get("type") == "api-request"}
     request = requests.get(request_id, {})
     hashes = _hashes(request, requests)
