@@ -124,6 +124,16 @@ async def test_a_call_as_text_gets_the_engines_own_fix(caller, engine, flags, wo
     assert "--enable-auto-tool-choice" not in result.model_dump_json()
 
 
+async def test_the_doctor_of_an_unrecognised_server_does_not_send_for_itself(caller):
+    result = await doctor(caller, read_engines.unrecognised(FAULT))
+    assert result.next_step.startswith("Compare the server's own settings")
+
+
+async def test_the_same_reason_is_given_once(caller):
+    evidence = (await doctor(caller, read_engines.tabbyapi(TEMPLATE, fault=FAULT))).findings[0].evidence
+    assert sum("return the markup as text" in line for line in evidence) == 1
+
+
 async def test_an_unrecognised_server_gets_the_format_and_no_recommendation(caller):
     caller = reaching(caller, read_engines.unrecognised())
     with pytest.raises(BadInput, match="Hermes JSON") as refusal:

@@ -86,7 +86,7 @@ class Fit:
         outcome = "leaves little room to work" if known > first else "does not fit"
         return (
             f"The context window of {known:,} tokens is too small for {self.client.title}: its first request, of "
-            f"about {first:,} tokens, {outcome}. Launch the engine with {setting}, or more."
+            f"about {first:,} tokens, {outcome}. Make room with {setting}."
         )
 
     def _namespace_warning(self) -> str | None:

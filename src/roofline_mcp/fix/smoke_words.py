@@ -58,4 +58,7 @@ def _for_the_findings(report: Report) -> str:
         )
     if first.confidence != "low":
         return "Apply the first finding's fix, then {call:run_smoke} again."
+    if report.stack and report.stack.has_unknown_engine and first.layer == "launch":
+        # The cause's own check is one that we cannot make on such a server.
+        return "Compare the server's own settings with the first finding's fix, and apply it if they differ."
     return f"Change nothing yet. {first.next_check}"

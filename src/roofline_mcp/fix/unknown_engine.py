@@ -14,7 +14,7 @@ def in_plain_words(model: Detection) -> str:
     words = f"Set its tool parser to the one for {_described(formats.call_format(model.call_format))}."
     if model.reasoning:
         words += f" Set its reasoning parser to the one for {_described(formats.reasoning_style(model.reasoning))}."
-    return f"{words} Its own help says whether it has them, and how to set them."
+    return f"{words} Its own help says whether that can be set, and how."
 
 
 def _described(markup: formats.Markup) -> str:
