@@ -52,6 +52,12 @@ UNSERVED = "Unexpected endpoint or method. (POST {}). Returning 200 anyway"
             "endpoint_wrong",
             "9931",
         ),
+        (
+            'docker run nvcr.io/nim/qwen/qwen3-8b:1.12\n"auto" tool choice requires --enable-auto-tool-choice',
+            {},
+            "tool_parser_missing",
+            "takes flags in variables, which `render_launch_flags` writes",
+        ),
         ("No API key found for local.", {"client": "pi"}, "endpoint_wrong", "`apiKey` in pi's models.json"),
     ],
 )

@@ -17,6 +17,7 @@ from roofline_mcp.recording.recording import Stack
 
 # With its flags. More than this reads as a list of guesses.
 LONGEST_FIX = 400
+_IN_VARIABLES = "Its image takes flags in variables, which {tool:render_launch_flags} writes into your launch."
 _WHAT_EACH_GIVES = (
     "With it, thinking goes to its own field; without it, `content` keeps the raw text, which suits collecting "
     "training data."
@@ -35,7 +36,10 @@ def words_for(action: Action, cause: str, flags: list[str], fitter: Fitter, door
 def _sentences(action: Action, cause: str, fitter: Fitter, door: Door) -> Iterable[str | None]:
     match action:
         case SetFlags(fix):
-            return _of_flags(cause, fix, fitter.diagnosis.stack)
+            sentences = list(_of_flags(cause, fix, fitter.diagnosis.stack))
+            if sentences and "in_wrapper" in fitter.diagnosis.facts:
+                sentences.insert(1, door.say(_IN_VARIABLES))
+            return sentences
         case SetFlagsOfEach(fixes):
             return _of_each_engine(cause, fixes)
         case LeaveBug():
