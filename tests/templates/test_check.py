@@ -87,6 +87,21 @@ async def test_only_what_the_pair_meets_is_reported(checked, fault, engine, vers
     assert list(result["named"]) == names
 
 
+@pytest.mark.parametrize(
+    ("fault", "engine", "version", "client"),
+    [
+        ("late_system_refused", "mlx-lm", None, "claude-code"),
+        ("developer_refused", "tabbyapi", None, "codex"),
+        ("late_system_refused", "lmdeploy", "0.12.0", "claude-code"),
+    ],
+)
+async def test_a_client_whose_api_the_engine_lacks_is_judged_as_through_a_proxy(
+    checked, fault, engine, version, client
+):
+    result = await checked(fault, engine=engine, engine_version=version, client=client)
+    assert (result["verdict"], fault in result["named"]) == ("fail", True)
+
+
 async def test_what_the_engine_itself_refuses_is_not_blamed_on_the_template(checked):
     result = await checked(engine="vllm", engine_version="0.15.1", client="claude-code")
     assert (result["verdict"], [name for name in result["named"] if "system" in name]) == ("warn", [])

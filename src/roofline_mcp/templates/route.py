@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.catalog.intake import Handling, IntakeEntry, Sign
@@ -32,6 +32,11 @@ def handling_of(route: Route, source: str, has_sign: Callable[[Sign], bool]) -> 
     if settings.get("obeys_content_format") and route.content_format in ("string", "openai"):
         settings["content"] = "text" if route.content_format == "string" else "parts"
     return Handling(**settings)
+
+
+def served_route(route: Route) -> Route:
+    """Where the release lacks the API, a proxy sends the same conversations on the chat API."""
+    return route if handling_of(route, "", lambda _: False).is_served else replace(route, api="chat")
 
 
 def may_move_late_system(route: Route) -> bool:

@@ -22,7 +22,7 @@ from roofline_mcp.models.live import detect_server
 from roofline_mcp.models.sandbox import TemplateUnusable
 from roofline_mcp.recording.recording import Stack
 from roofline_mcp.templates.check import Checked, check, check_prompts, confirmed
-from roofline_mcp.templates.route import Route
+from roofline_mcp.templates.route import Route, served_route
 from roofline_mcp.templates.survey import Use, survey_server
 from roofline_mcp.vocabulary import Client
 
@@ -43,7 +43,7 @@ def use_of(stack: Stack, client: Client | None) -> Use:
         content_format=str(values.get("chat_template_content_format")),
         is_passed=bool(command and command.chat_template),
     )
-    return Use(route, client, as_dict(parse_json(str(values.get("chat_template_kwargs")))))
+    return Use(served_route(route), client, as_dict(parse_json(str(values.get("chat_template_kwargs")))))
 
 
 def may_be_bypassed(model: Detection, stack: Stack) -> bool:
