@@ -42,18 +42,21 @@ def _edge_issue(turn: Turn, position: int, name: str, wanted: Edges, got: str) -
     readings = [Edges.of(text) for text in raw.readings(position, name, got.strip())] if raw else []
     changed = _describe(name, wanted, arrived)
     if arrived in readings:
-        return Issue(Symptom.CALL_MISWRITTEN, Blame.MODEL, f"{changed} The model wrote it so.", kind=EDGES)
+        return Issue(
+            Symptom.CALL_MISWRITTEN, Blame.MODEL, f"{changed} The model wrote it so.", kind=EDGES, seen=changed
+        )
     # An edge that the model itself got wrong says nothing of the parser.
     due = Edges(*(w if w == r else a for w, r, a in zip(wanted, next(iter(readings), arrived), arrived, strict=True)))
     if raw and due != arrived:
-        detail = f"{_describe(name, due, arrived)} The model wrote it right, so an exact-match edit fails."
-        return Issue(Symptom.ARGUMENTS_CORRUPTED, Blame.STACK, detail, raw.text, EDGES, "raw_output_right")
+        changed = _describe(name, due, arrived)
+        detail = f"{changed} The model wrote it right, so an exact-match edit fails."
+        return Issue(Symptom.ARGUMENTS_CORRUPTED, Blame.STACK, detail, raw.text, EDGES, "raw_output_right", changed)
     if turn.unseen_tokens:
         detail = f"{changed} The model wrote more than came back: the same call, asked for as it came, is shorter."
-        return Issue(Symptom.ARGUMENTS_CORRUPTED, Blame.SUSPECT, detail, kind=EDGES)
+        return Issue(Symptom.ARGUMENTS_CORRUPTED, Blame.SUSPECT, detail, kind=EDGES, seen=changed)
     # Models drop a final newline so often that even three wordings prove nothing.
     detail = f"{changed} This reply does not show whether the model or the parser did it."
-    return Issue(Symptom.ARGUMENTS_CORRUPTED, Blame.LIKELY_MODEL, detail, kind=EDGES)
+    return Issue(Symptom.ARGUMENTS_CORRUPTED, Blame.LIKELY_MODEL, detail, kind=EDGES, seen=changed)
 
 
 def asked_and_got(turn: Turn) -> tuple[str, str]:
@@ -62,8 +65,7 @@ def asked_and_got(turn: Turn) -> tuple[str, str]:
 
 
 def as_proven_elsewhere(issue: Issue) -> Issue:
-    changed = issue.detail.partition(". ")[0]
-    detail = f"{changed}. The raw output of another reply shows that the parser does this."
+    detail = f"{issue.seen} The raw output of another reply shows that the parser does this."
     return replace(issue, symptom=Symptom.ARGUMENTS_CORRUPTED, blame=Blame.STACK, detail=detail)
 
 

@@ -32,6 +32,8 @@ class Issue:
     kind: str = ""
     # A circumstance of the diagnosis rules that it shows.
     shows: str | None = None
+    # What `detail` says before it blames anybody, where another turn may shift the blame.
+    seen: str = ""
 
 
 TurnIssue = tuple[Turn, Issue]

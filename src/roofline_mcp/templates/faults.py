@@ -80,7 +80,7 @@ def as_problems(faults: Faults) -> list[Problem]:
     problems = []
     for shown_by in by_kind.values():
         fault = next((faults[case] for case in shown_by if faults[case].is_serious), faults[shown_by[0]])
-        problems.append(Problem(fault.name, f"It {fault.what}.", fault.is_serious, tuple(shown_by)))
+        problems.append(Problem(fault.name, fault.what, fault.is_serious, tuple(shown_by)))
     return sorted(problems, key=lambda problem: not problem.is_serious)
 
 

@@ -23,9 +23,13 @@ ProblemName = Literal[
 @dataclass(frozen=True)
 class Problem:
     name: ProblemName
-    # A sentence. Any words of the template in it are a bounded excerpt.
-    detail: str
+    # What the template does, to follow "It". Any words of the template in it are a bounded excerpt.
+    what: str
     # Requests fail, or the model is not told something that it needs. Other problems cost speed or quality.
     is_serious: bool
     # The ids of the cases that show it.
     cases: tuple[str, ...]
+
+    @property
+    def detail(self) -> str:
+        return f"It {self.what}."

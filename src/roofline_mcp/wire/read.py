@@ -18,16 +18,16 @@ _OF_AN_ADDRESS = re.compile(r"(?i)not.?found|exist|model|repo|snapshot|route|pat
 _LONGEST_ERROR_PAGE = 2000
 
 
-def read_reply(exchange: Exchange, api: Api | None = None) -> Reply:
+def read_reply(exchange: Exchange) -> Reply:
     """Read any body at all: what is wrong with it goes into the reply's `error`, `finished` and `defects`.
 
-    Without `api`, the route decides, and failing that the shape of the body.
+    The route decides its API, and failing that the shape of the body.
     """
     text, request = exchange.text, exchange.request
     stream = read_stream(text) if looks_like_stream(text) else None
     body = {} if stream else as_dict(exchange.json())
     objects = stream.events if stream else [body]
-    api = api or api_of_route(exchange.path) or _api_of_shape(objects)
+    api = api_of_route(exchange.path) or _api_of_shape(objects)
     asked_for_stream = bool(at(request, "stream"))
     draft = Draft(error=next(filter(None, map(error_message, objects)), None))
     if exchange.status not in (0, 200):

@@ -114,6 +114,6 @@ def warning_of(checked: Checked, door: Door) -> list[str]:
         return []
     first = next((problem for problem in serious if problem.name not in _IN_DETECTION), serious[0])
     others = {1: "", 2: ", and has one more serious problem"}.get(len(serious), ", and has more serious problems")
-    said = f"The chat template{checked.use.title} {first.detail.removeprefix('It ').removesuffix('.')}"
+    said = f"The chat template{checked.use.title} {first.what}"
     advice = door.say("{Call:check_template} for a repair.")
     return [f"{said}{others}. {advice}"]
