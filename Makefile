@@ -1,13 +1,22 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Three workers keep two cores busy while one waits for a server. The tests' conftest.py sets the order.
+ENGINE_TESTS := tests/real/engines --numprocesses=3 --dist=loadgroup --no-loadscope-reorder
+# The tests start hundreds of processes, and without bytecode each would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help install demo demo-live test test-engines test-engines-all test-clients lint generated
+.PHONY: help install install-dev install-engines demo demo-live test test-engines test-engines-all test-clients lint generated
 
 help: ## List the targets.
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
 
 install: $(VENV)/.installed ## Install roofline-mcp into .venv.
+
+install-dev: $(VENV)/.installed-dev ## The same, with the test tools.
+
+install-engines: $(VENV)/.installed-dev ## Install ahead of time what test-engines needs.
+	$(BIN)/python -m tests.real.engines.prepare
 
 demo: $(VENV)/.installed ## Show the whole loop on a bundled stand-in backend.
 	@$(BIN)/roofline-mcp demo
@@ -19,10 +28,10 @@ test: $(VENV)/.installed-dev ## Run the tests that need no network or engine.
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
 
 test-engines: $(VENV)/.installed-dev ## Install the real engines and test against them.
-	$(BIN)/pytest tests/real/engines --numprocesses=2 --dist=loadgroup -m "not slow"
+	$(BIN)/pytest $(ENGINE_TESTS) -m "not slow"
 
 test-engines-all: $(VENV)/.installed-dev ## The same, with the slow cases.
-	$(BIN)/pytest tests/real/engines --numprocesses=2 --dist=loadgroup
+	$(BIN)/pytest $(ENGINE_TESTS)
 
 test-clients: $(VENV)/.installed-dev ## Install the real coding clients and test with them.
 	$(BIN)/pytest tests/real/clients

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import uv
@@ -51,12 +51,10 @@ def _in_turn(name: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def in_background(*installs: Callable[[], object]) -> Iterator[None]:
+def in_background(*installs: Callable[[], object]) -> Iterator[list[Future[object]]]:
     """Start these installs at once. Whoever needs one waits for it in `cached`, and meets its error there."""
     with ThreadPoolExecutor(len(installs) or 1) as installers:
-        for install in installs:
-            installers.submit(install)
-        yield
+        yield [installers.submit(install) for install in installs]
 
 
 def run(argv: Sequence[str | Path], needs: str, environ: Mapping[str, str] | None = None) -> None:

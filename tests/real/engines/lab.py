@@ -5,7 +5,7 @@ import functools
 import json
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
@@ -36,9 +36,9 @@ class Lab(contextlib.ExitStack):
     A test's flags come last, and in each engine the later of two flags wins.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, llama_server_program: Callable[[], Path] = programs.llama_server_program) -> None:
         super().__init__()
-        self.folder = folder
+        self.folder, self._llama_server_program = folder, llama_server_program
         (folder / "bin").mkdir(parents=True, exist_ok=True)
 
     def start(self, command: Command) -> AbstractContextManager[Running]:
@@ -46,10 +46,6 @@ class Lab(contextlib.ExitStack):
 
     def llama_server(self, *flags: str) -> AbstractContextManager[Running]:
         return self.start(self.llama_server_command(*flags))
-
-    def fast_llama_server(self, *flags: str) -> AbstractContextManager[Running]:
-        """It writes twice as fast, and takes a C++ compiler to build: for slow tests only."""
-        return self.start(self._llama_server(llama_builds.fast_llama_server_program(), "-m", str(model_gguf()), *flags))
 
     def current_llama(self, *flags: str) -> AbstractContextManager[Running]:
         """`llama serve` of llama.cpp 1.0. It takes a C++ compiler to build: for slow tests only."""
@@ -59,7 +55,7 @@ class Lab(contextlib.ExitStack):
     def llama_router(self) -> AbstractContextManager[Running]:
         """llama-server with no model of its own, which starts a child for the model on first use."""
         models = ("--models-dir", str(model_gguf().parent))
-        return self.start(self._llama_server(programs.llama_server_program(), *models))
+        return self.start(self._llama_server(self._llama_server_program(), *models))
 
     def vllm(self, *flags: str) -> AbstractContextManager[Running]:
         return self.start(self.vllm_command(*flags))
@@ -72,12 +68,12 @@ class Lab(contextlib.ExitStack):
         return self.start(self.mlx_lm_command("--model", str(mlx_model()), *flags, model=model))
 
     def llama_server_command(self, *flags: str) -> Command:
-        return self._llama_server(programs.llama_server_program(), "-m", str(model_gguf()), *flags)
+        return self._llama_server(self._llama_server_program(), "-m", str(model_gguf()), *flags)
 
     def thinking_llama_server_command(self, *flags: str) -> Command:
         """A model that really thinks, for slow tests only. `-t 2` doubles its speed if nothing else runs."""
         model = ("-m", str(thinking_model_gguf()))
-        return self._llama_server(llama_builds.fast_llama_server_program(), *model, *ONE_SLOT, *_BRIEF_THINKING, *flags)
+        return self._llama_server(self._llama_server_program(), *model, *ONE_SLOT, *_BRIEF_THINKING, *flags)
 
     def vllm_command(self, *flags: str) -> Command:
         """vLLM's real command line, routes, templates and parsers. Its tokens come from the real model."""
@@ -146,7 +142,7 @@ class Lab(contextlib.ExitStack):
         """The llama-server that runs the model for the front ends, renamed so as not to look like another engine."""
         program = self.folder / "bin" / "token-source"
         program.unlink(missing_ok=True)
-        program.symlink_to(programs.llama_server_program())
+        program.symlink_to(self._llama_server_program())
         return self.enter_context(self.start(self._llama_server(program, "-m", str(model_gguf()), *ONE_SLOT)))
 
     def _launcher(self, engine: str, python: Path, program: str | None = None) -> Path:

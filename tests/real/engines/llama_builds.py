@@ -17,8 +17,13 @@ _CURRENT_SOURCE = "llama-cpp-python==0.3.38"
 
 
 def fast_llama_server_program() -> Path:
-    """b9222 with ggml's CPU library built for this processor. conda-forge's uses nothing newer than SSE3."""
+    """b9222 with ggml's CPU library built for this processor, where there is a compiler.
+
+    conda-forge's library uses nothing newer than SSE3, and takes four times as long for each token that it writes.
+    """
     slow = llama_server_program()
+    if sys.platform != "linux" or not shutil.which("c++"):
+        return slow
 
     def build(folder: Path) -> None:
         # The program looks for its libraries beside its own real path, so it is a copy and they are links.

@@ -23,13 +23,13 @@ for engine in ("small_llama_server", "ollama"):
 
 @pytest.fixture(scope="module")
 def small_llama_server(lab):
-    with lab.fast_llama_server(*ONE_SLOT, "-c", "4096") as server:
+    with lab.llama_server(*ONE_SLOT, "-c", "4096") as server:
         yield server
 
 
 @pytest.fixture
-def fast_llama_server(lab):
-    with lab.fast_llama_server() as server:
+def own_llama_server(lab):
+    with lab.llama_server() as server:
         yield server
 
 
@@ -39,7 +39,7 @@ def on(engine, *arguments):
     return pytest.param(engine, *arguments, marks=pytest.mark.xdist_group(group))
 
 
-@pytest.mark.parametrize("engine", [on(engine) for engine in ("fast_llama_server", "ollama", "vllm", "sglang")])
+@pytest.mark.parametrize("engine", [on(engine) for engine in ("own_llama_server", "ollama", "vllm", "sglang")])
 def test_full_depth(request, engine):
     assert outcome(smoke(request.getfixturevalue(engine), depth="full")) == HEALTHY
 

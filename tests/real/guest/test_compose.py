@@ -126,6 +126,7 @@ def test_a_change_that_compose_rejects_or_overrides_is_put_back_before_any_resta
     assert (rig.starts(), (rig.folder / ".env").read_text()) == ([WRONG], f"PARSER={WRONG}\n")
 
 
+@pytest.mark.slow
 def test_a_file_that_people_really_keep_gets_a_plan_until_its_container_is_updated_by_hand(rig, monkeypatch):
     (rig.folder / "models").mkdir()
     unused = "  cpu:\n    image: other\n    profiles: [cpu]\n    container_name: llm\n    env_file: absent.env\n"
@@ -140,6 +141,7 @@ def test_a_file_that_people_really_keep_gets_a_plan_until_its_container_is_updat
     assert "restart policy `always`" in rig.offer(RIGHT).notes[0]
 
 
+@pytest.mark.slow
 def test_where_another_release_made_the_container_the_files_dates_tell(rig, monkeypatch):
     bring_up(rig, rig.argv(WRONG), more="shm_size: ${SHM:-64m}", SHM="128m")
     monkeypatch.setattr(Survey, "_was_made_by_another_release", lambda survey: True)
@@ -149,6 +151,7 @@ def test_where_another_release_made_the_container_the_files_dates_tell(rig, monk
         rig.offer(RIGHT)
 
 
+@pytest.mark.slow
 def test_through_sudo_a_variable_cannot_be_kept_and_init_finds_the_projects_folder(rig):
     (rig.folder / "project").mkdir()
     options = ("-p", "elsewhere", "--project-directory", str(rig.folder / "project"))

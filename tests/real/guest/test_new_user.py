@@ -3,6 +3,8 @@
 import re
 import stat
 
+import pytest
+
 from tests.real.guest.machine import Op, bring_up, install, make_image, run, start_unit
 from tests.restart.rig import RIGHT, WRONG
 
@@ -50,6 +52,7 @@ def test_a_root_owned_unit_takes_the_rules_that_init_prints_then_doctor_restart_
     assert (rig.starts()[-1], unit.read_bytes()) == (WRONG, rig.original)
 
 
+@pytest.mark.slow
 def test_a_container_takes_init_doctor_restart_and_a_yes(rig):
     run("systemctl", "start", "dockerd")
     make_image("first")

@@ -13,6 +13,10 @@ from tests.real.guest.machine import UNITS, install, run, start_unit
 from tests.restart.rig import CRASHES, RIGHT, WRONG, eventually, kill_job_when
 
 
+def slow(value):
+    return pytest.param(value, marks=pytest.mark.slow)
+
+
 def exec_start(rig, parser):
     return "ExecStart=" + rig.command(parser).replace(" --", " \\\n  --")
 
@@ -100,7 +104,9 @@ def test_a_unit_that_depends_on_the_engine_is_named_and_runs_after_a_rollback(ri
     assert run("systemctl", "is-active", "chat") == "active"
 
 
-@pytest.mark.parametrize("kind", ["Type=oneshot\nRemainAfterExit=yes", "Type=forking"], ids=["oneshot", "forking"])
+@pytest.mark.parametrize(
+    "kind", ["Type=oneshot\nRemainAfterExit=yes", slow("Type=forking")], ids=["oneshot", "forking"]
+)
 def test_the_crash_of_an_engine_in_the_background_shows_before_the_timeout(rig, kind):
     start_unit(rig, f"{kind}\n{in_background(rig, RIGHT)}")
     journal = rig.restart(CRASHES)
@@ -108,7 +114,9 @@ def test_the_crash_of_an_engine_in_the_background_shows_before_the_timeout(rig, 
     assert "stopped while starting" in journal.detail
 
 
-@pytest.mark.parametrize("setting", ["StandardOutput=append", "StandardOutput=truncate", "StandardError=file"])
+@pytest.mark.parametrize(
+    "setting", ["StandardOutput=append", slow("StandardOutput=truncate"), slow("StandardError=file")]
+)
 def test_the_log_tail_comes_from_the_units_own_file(rig, setting):
     start_unit(rig, f"{exec_start(rig, RIGHT)}\n{setting}:{rig.folder}/%N.log")
     journal = rig.restart(CRASHES)
@@ -116,7 +124,7 @@ def test_the_log_tail_comes_from_the_units_own_file(rig, setting):
     assert f"starting with {RIGHT}" not in journal.log_tail
 
 
-@pytest.mark.parametrize("limit", ["StartLimitInterval=0", "StartLimitBurst=2"])
+@pytest.mark.parametrize("limit", ["StartLimitInterval=0", slow("StartLimitBurst=2")])
 def test_under_a_restart_policy_a_rollback_starts_the_old_engine_once(rig, limit):
     variables = rig.write("llm.env", f"PARSER={RIGHT}\n")
     command = rig.command("PARSER").replace("PARSER", "${PARSER}")

@@ -4,6 +4,8 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
+
 from roofline_mcp.policy import Policy
 from roofline_mcp.restart.plan import undo_plan
 from roofline_mcp.restart.template_file import name_for
@@ -46,6 +48,7 @@ def test_a_hardened_unit_of_another_user_reads_the_template_and_a_rollback_and_a
     assert (list(shared.iterdir()), rig.starts()) == ([], [WRONG, CRASHES, WRONG, RIGHT, WRONG])
 
 
+@pytest.mark.slow
 def test_beside_a_root_owned_unit_it_takes_the_rules_that_the_refusal_names(rig):
     start_unit(rig.use_stand_in(), f"ExecStart={rig.command(WRONG)}")
     op, text = Op(rig), f"{{# Repaired. #}}{Path(rig.model, 'chat_template.jinja').read_text()}"

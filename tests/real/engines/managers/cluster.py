@@ -14,12 +14,20 @@ _RELEASE = "1.34"
 DIGEST = f"sha256:{'5' * 64}"
 
 
+def programs():
+    return (
+        conda_program("kubectl", f"kubernetes-client={_RELEASE}"),
+        conda_program("etcd"),
+        conda_program("kube-apiserver", f"kubernetes-server={_RELEASE}"),
+    )
+
+
 class Cluster(contextlib.ExitStack):
     def __init__(self, folder):
         super().__init__()
         self.folder, self._port = folder, free_port()
         self._tokens = {user: os.urandom(16).hex() for user in ("admin", "nobody")}
-        self._kubectl = conda_program("kubectl", f"kubernetes-client={_RELEASE}")
+        self._kubectl, self._etcd, self._api_server = programs()
 
     def start(self):
         subprocess.run(
@@ -29,13 +37,12 @@ class Cluster(contextlib.ExitStack):
         (self.folder / "tokens.csv").write_text(accounts)
         etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
         self._spawn(
-            conda_program("etcd"),
+            self._etcd,
             f"--data-dir etcd --listen-client-urls {etcd} --advertise-client-urls {etcd} --listen-peer-urls {peer} "
             f"--initial-advertise-peer-urls {peer} --initial-cluster default={peer}",
         )
-        api_server = conda_program("kube-apiserver", f"kubernetes-server={_RELEASE}")
         self._spawn(
-            api_server,
+            self._api_server,
             f"--etcd-servers {etcd} --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --secure-port {self._port} "
             "--endpoint-reconciler-type none --cert-dir certs --token-auth-file tokens.csv --authorization-mode RBAC "
             "--service-account-key-file sa.key --service-account-signing-key-file sa.key "
@@ -43,7 +50,7 @@ class Cluster(contextlib.ExitStack):
         )
         eventually(lambda: self.kubectl("get", "--raw", "/readyz", check=False) == "ok", timeout_s=180)
         self._spawn(
-            api_server.with_name("kube-controller-manager"),
+            self._api_server.with_name("kube-controller-manager"),
             f"--kubeconfig {self._kubeconfig('admin')} --secure-port 0 --leader-elect=false "
             "--controllers deployment,replicaset,statefulset,serviceaccount",
         )

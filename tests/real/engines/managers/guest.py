@@ -21,31 +21,42 @@ from tests.real.engines.install import CannotInstall, cached, conda_program, run
 _CHECKOUT = Path(__file__).resolve().parents[4]
 _PACKAGES = ("user-mode-linux", "docker.io", "sudo", "systemd", "dbus", "kmod")
 _LONGEST_RUN_S = 1500
-# The checkout is read-only there.
-_WRITING_NOTHING = ("-p", "no:cacheprovider", "-p", "no:hypothesispytest")
+# The checkout is read-only there, and each plugin would be compiled anew.
+_BARE_PYTEST = ("-m", "pytest", "-p", "no:cacheprovider", "--disable-plugin-autoload")
 _JOB = """\
 export HOME=/root PATH=/usr/sbin:/usr/bin LANG=C.UTF-8 PYTHONDONTWRITEBYTECODE=1
 mkdir -p /usr/local/lib/docker/cli-plugins
-ln -sf {compose} /usr/local/lib/docker/cli-plugins/docker-compose
+install /share/docker-compose /usr/local/lib/docker/cli-plugins
 cd {checkout}
 {command} >/share/output 2>&1
 echo $? >/share/status
 sync
 systemctl poweroff --force --force
 """
+# Before each command, `docker` starts its plugin once more to ask what it is. A start is slow in the guest.
+_COMPOSE_PLUGIN = """\
+#!/bin/sh
+[ "$1" = {question} ] || exec {compose} "$@"
+printf %s {answer}
+"""
+
+
+def programs():
+    """The folder of Debian's packages, and Compose."""
+    return _packages(), conda_program("docker-compose")
 
 
 def run_in_guest(argv):
     """Boot a guest, run the command there as root in the checkout, and return how it finished."""
-    packages, compose = _packages(), conda_program("docker-compose")
+    packages, compose = programs()
     # The guest cannot write bytecode, and would compile the product anew in each process.
     compileall.compile_dir(_CHECKOUT / "src", quiet=1)
     seen = {_CHECKOUT, Path(sys.prefix), Path(sys.base_prefix), compose.parents[1]}
     with tempfile.TemporaryDirectory() as folder:
         share = Path(folder)
         (share / "folders").write_text("".join(f"{path}\n" for path in sorted(seen) if not path.is_relative_to("/usr")))
-        words = {"compose": shlex.quote(str(compose)), "checkout": shlex.quote(str(_CHECKOUT))}
-        (share / "job").write_text(_JOB.format(command=shlex.join(argv), **words))
+        (share / "docker-compose").write_text(_plugin(compose))
+        (share / "job").write_text(_JOB.format(command=shlex.join(argv), checkout=shlex.quote(str(_CHECKOUT))))
         _boot(packages, share)
         output, status, console = (_text(share / name) for name in ("output", "status", "console"))
     if not status:
@@ -54,7 +65,13 @@ def run_in_guest(argv):
 
 
 def pytest_in_guest(*arguments):
-    return run_in_guest([sys.executable, "-m", "pytest", *_WRITING_NOTHING, "-v", *arguments])
+    return run_in_guest([sys.executable, *_BARE_PYTEST, "-v", *arguments])
+
+
+def _plugin(compose):
+    question = "docker-cli-plugin-metadata"
+    answer = subprocess.run([compose, question], check=True, stdout=subprocess.PIPE, text=True).stdout
+    return _COMPOSE_PLUGIN.format(question=question, compose=shlex.quote(str(compose)), answer=shlex.quote(answer))
 
 
 def _boot(packages, share):
