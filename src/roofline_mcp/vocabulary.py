@@ -4,10 +4,20 @@ from collections.abc import Awaitable, Callable
 from typing import Literal
 
 Engine = Literal[
-    "vllm", "sglang", "llamacpp", "ollama", "vllm.rs", "mlx-lm", "lmstudio", "tensorrt-llm", "tabbyapi", "lmdeploy"
+    "vllm",
+    "sglang",
+    "llamacpp",
+    "ollama",
+    "vllm.rs",
+    "mlx-lm",
+    "lmstudio",
+    "dynamo",
+    "tensorrt-llm",
+    "tabbyapi",
+    "lmdeploy",
 ]
 # Programs that take an engine's requests and parse its output in its place. Results name only the engine.
-FrontEndName = Literal["vllm-rust", "sglang-router", "sglang-router-with-workers", "dynamo-vllm", "dynamo-sglang"]
+FrontEndName = Literal["vllm-rust", "sglang-router", "sglang-router-with-workers"]
 # Whose flags and parser names count: a front end's, or else the engine's own.
 Front = Engine | FrontEndName
 # What a call gets when it names no engine, and neither its launch definition nor this machine shows one.

@@ -59,10 +59,34 @@ def test_a_front_end_shows_in_the_command_or_the_environment(start, command, how
     assert (engine.command.engine, engine.command.front_end) == ("vllm", "vllm-rust")
 
 
-@pytest.mark.parametrize("worker", ["dynamo.vllm --model org/m", "sglang.launch_server --model org/m --grpc-mode"])
-def test_a_worker_that_takes_no_requests_is_no_server(start, worker):
-    start(f"-m {worker}")
+def test_a_worker_that_takes_no_requests_is_no_server(start):
+    start("-m sglang.launch_server --model org/m --grpc-mode")
     assert find_engines() == []
+
+
+@pytest.mark.parametrize(
+    ("front_ends", "workers", "ports"),
+    [
+        (["--http-port 8123"], [""], [8123]),
+        (["--http-port 8123"], ["--disaggregation-mode prefill", "--disaggregation-mode decode"], [None, 8123]),
+        (
+            ["--http-port 8123 --namespace a", "--http-port 8124 --namespace b"],
+            ["--namespace b", "--namespace a"],
+            [8124, 8123],
+        ),
+        ([], [""], [None]),
+        (["--http-port 8123"], ["", ""], [None, None]),
+        (["--http-port 8123", "--http-port 8124"], [""], [None]),
+        (["--http-port 8123 --dyn-chat-processor vllm"], [""], [None]),
+    ],
+)
+def test_a_worker_has_the_address_of_a_front_end_that_is_its_alone(start, front_ends, workers, ports):
+    for flags in front_ends:
+        start(f"-m dynamo.frontend {flags}")
+    for number, flags in enumerate(workers):
+        start(f"-m dynamo.vllm --model org/m{number} {flags}")
+    found = sorted(find_engines(), key=lambda engine: engine.command.model)
+    assert [engine.url for engine in found] == [port and f"http://127.0.0.1:{port}" for port in ports]
 
 
 def test_the_address_may_come_from_the_environment(start):

@@ -8,7 +8,7 @@ import pytest
 from roofline_mcp.catalog.bugs import bugs
 from roofline_mcp.catalog.causes import causes
 from roofline_mcp.catalog.clients import known_clients
-from roofline_mcp.catalog.engines import known_engine, known_engines
+from roofline_mcp.catalog.engines import known_engine, known_engines, known_front_ends
 from roofline_mcp.catalog.families import families
 from roofline_mcp.catalog.registry import registry_for
 from roofline_mcp.catalog.rules import Rule, build_rule, rules
@@ -20,6 +20,7 @@ from roofline_mcp.diagnosis.facts import stack_facts
 from roofline_mcp.diagnosis.parsers import parser_evidence
 from roofline_mcp.diagnosis.scores import Reason, Score
 from roofline_mcp.doors import CommandLine, Door
+from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.fix import action, open_steps
 from roofline_mcp.fix.action_words import LONGEST_FIX
 from roofline_mcp.fix.findings import findings_of
@@ -31,13 +32,17 @@ from roofline_mcp.vocabulary import KINDS
 
 OUR_COMMAND = re.compile("`roofline-mcp [^`]*`")
 STACKS = {engine.name: Stack(engine=engine.name) for engine in known_engines()}
+STACKS |= {
+    known.front: Stack(engine=known.name, command=EngineCommand(known.name, front_end=known.front))
+    for known in known_front_ends()
+}
 STACKS |= {"another": Stack(other_engine="Text Generation Inference"), "unknown": Stack()}
 STACKS["unrecognised"] = Stack(url="http://127.0.0.1:1")
 ALL_RULES = [*rules(), *(signature.rule for signature in signatures())]
 # What the engines have besides the options that we read. Source: their --help, and their lists of variables.
 ALSO_HAS = {
     "vllm": "--speculative-config --enable-reasoning --no-enable-prefix-caching --enable-prefix-caching "
-    "VLLM_TOOL_PARSE_REGEX_TIMEOUT_SECONDS",
+    "VLLM_TOOL_PARSE_REGEX_TIMEOUT_SECONDS VLLM_USE_RUST_FRONTEND",
     "sglang": "--speculative-algorithm --disable-radix-cache SGLANG_FORWARD_UNKNOWN_TOOLS",
     "llamacpp": "--spec-type --model-draft --no-prefill-assistant --swa-full --ctx-checkpoints --cache-ram "
     "--mmproj --checkpoint-min-step --cache-prompt --no-cache-prompt LLAMA_ARG_CACHE_PROMPT",
@@ -46,6 +51,7 @@ ALSO_HAS = {
     "lmstudio": "--context-length lms",
     "tabbyapi": "cache_size draft_mode tabby_config.yml tabby_template.jinja",
     "lmdeploy": "--speculative-algorithm --quant-policy",
+    "dynamo": "--enable-anthropic-api --reasoning-field-name",
     "mlx-lm": "--draft-model --prompt-cache-size --prompt-cache-bytes",
 }
 OF_AN_ENGINE = re.compile(
@@ -59,9 +65,9 @@ PLACEHOLDER = re.compile(r"\{\w+(?::\w+)?\}")
 def words_of(engine):
     if engine is None:
         return {"--help"}
-    options = known_engine(engine).options.values()
+    options = [option for option in known_engine(engine).options.values() if not option.gives_way_to]
     read = {word for option in options for word in (*option.spellings, *option.negations, option.variable, *option.key)}
-    return {"--help", *read, *ALSO_HAS.get(engine, "").split()}
+    return {"--help", *read, *ALSO_HAS.get(known_engine(engine).name, "").split()}
 
 
 def facts_for(rule, stack):
@@ -100,11 +106,11 @@ def foreign_words(stack, of_diagnoses):
     titles = {engine.title: engine.name for engine in known_engines()}
     foreign = set()
     for finding in (findings_of(diagnosis, Door())[0] for diagnosis in of_diagnoses):
-        parts = [(stack.engine, text) for text in (" ".join(finding.flags), finding.next_check, finding.question or "")]
+        parts = [(stack.front, text) for text in (" ".join(finding.flags), finding.next_check, finding.question or "")]
         # Only with no sign of any engine are flags given for several, each under its engine's name.
         is_for_each = not (stack.engine or stack.has_unknown_engine)
         parts += [(titles[title], flags) for title, flags in FOR_ONE_ENGINE.findall(finding.fix) if is_for_each]
-        parts.append((stack.engine, FOR_ONE_ENGINE.sub("", finding.fix) if is_for_each else finding.fix))
+        parts.append((stack.front, FOR_ONE_ENGINE.sub("", finding.fix) if is_for_each else finding.fix))
         foreign |= {(word, text) for engine, text in parts for word in foreign_in(text, engine)}
     return foreign
 

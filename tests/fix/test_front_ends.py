@@ -34,7 +34,6 @@ pytestmark = pytest.mark.anyio
 RUST = "VLLM_USE_RUST_FRONTEND=1 vllm serve"
 TOGETHER = "python3 -m sglang_router.launch_server --model-path"
 ROUTER = "python3 -m sglang_router.launch_router --worker-urls grpc://127.0.0.1:2 --model-path"
-DYNAMO = "python3 -m dynamo.vllm --model"
 SWITCH, TOOL, REASONING = "--enable-auto-tool-choice", "--tool-call-parser", "--reasoning-parser"
 # Paths that do not exist, so that only their names tell the family and nothing is downloaded.
 CODER, QWEN, OSS = "/w/Qwen3-Coder-30B-A3B-Instruct", "/w/Qwen3.6-27B", "/w/gpt-oss-20b"
@@ -90,7 +89,6 @@ def test_no_step_that_gives_a_flag_gives_one_that_only_the_engine_has(name):
         (f"{TOGETHER} org/m --grpc-mode", "sglang", "sglang-router-with-workers"),
         ("sglang-router server --model-path org/m --grpc-mode", "sglang", "sglang-router-with-workers"),
         (f"{ROUTER} org/m", "sglang", "sglang-router"),
-        ("python -m dynamo.sglang --model-path org/m", "sglang", "dynamo-sglang"),
     ],
 )
 def test_a_command_shows_its_front_end(command, engine, front_end):
@@ -123,14 +121,6 @@ def test_a_router_before_http_workers_is_no_engine():
         (f"{ROUTER} {CODER}", f"{TOOL} qwen3_coder", f"{TOOL} qwen_coder"),
         (f"{ROUTER} /w/Kimi-K2-Instruct", f"{TOOL} kimi_k2", f"{TOOL} kimik2"),
         (f"{ROUTER} /w/DeepSeek-R1-0528", "", f"{TOOL} deepseek {REASONING} deepseek_r1"),
-        (f"{DYNAMO} {OSS}", "", "--dyn-tool-call-parser harmony --dyn-reasoning-parser gpt_oss"),
-        (
-            f"{DYNAMO} {OSS}",
-            "--dyn-tool-call-parser=hermes",
-            "--dyn-tool-call-parser=harmony --dyn-reasoning-parser=gpt_oss",
-        ),
-        (f"{DYNAMO} {OSS}", f"--dyn-tool-call-parser new --dyn-reasoning-parser gpt_oss {REASONING} other", None),
-        (f"{DYNAMO} {CODER}", f"{TOOL} hermes", f"{TOOL} qwen3_coder"),
     ],
 )
 async def test_a_launch_gets_its_front_ends_flags_and_names(render, launch, before, after):
@@ -140,11 +130,10 @@ async def test_a_launch_gets_its_front_ends_flags_and_names(render, launch, befo
     ).split() == f"{launch} {before if after is None else after}".split()
 
 
-@pytest.mark.parametrize(("launch", "advice"), [(DYNAMO, "Dynamo's documentation"), (RUST, "Python front end")])
-async def test_a_format_that_only_the_engine_reads_gets_no_name(render, launch, advice):
-    result = await render(f"{launch} /w/LFM2-1.2B")
+async def test_a_format_that_only_the_engine_reads_gets_no_name(render):
+    result = await render(f"{RUST} /w/LFM2-1.2B")
     assert (result["flags"], result["diff"], result["exit_code"]) == ([], "", 2)
-    assert advice in result["next_step"]
+    assert "Python front end" in result["next_step"]
 
 
 async def test_a_name_of_the_python_parsers_is_refused_as_an_override(render):

@@ -159,7 +159,7 @@ def test_streaming_is_not_turned_off_where_the_whole_reply_may_be_the_one_that_f
 
 
 def test_calls_as_text_on_another_engine_ask_for_its_parser():
-    finding = first("Tool calls are shown as XML text in the chat.", engine="dynamo", model="Qwen3.5-9B")
+    finding = first("Tool calls are shown as XML text in the chat.", engine="koboldcpp", model="Qwen3.5-9B")
     assert (finding.cause, finding.flags) == ("tool_parser_missing", [])
 
 

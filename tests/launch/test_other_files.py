@@ -20,7 +20,7 @@ spec:
   services:
     Frontend:
       extraPodSpec:
-        mainContainer: {image: "dynamo/vllm-runtime:0.6.0", command: [python3, -m, dynamo.frontend]}
+        mainContainer: {image: "dynamo/vllm-runtime:0.6.0"}
     Worker:
       extraPodSpec:
         mainContainer:
@@ -139,7 +139,7 @@ def test_dynamos_worker_is_found_in_its_graph(tmp_path):
     edit = edit_launch(launch, ParserSettings(tool_parser="harmony", reasoning_parser="gpt_oss"))
     after = "--dyn-tool-call-parser harmony --dyn-reasoning-parser gpt_oss"
 
-    assert (launch.command.engine, launch.command.model, launch.command.version) == ("vllm", "org/m", None)
+    assert (launch.command.engine, launch.command.model, launch.command.version) == ("dynamo", "org/m", "0.6.0")
     assert [change.new.decode() for change in edit.changes] == [DYNAMO.replace("FLAGS", after)]
     assert review(edit.after) == []
 

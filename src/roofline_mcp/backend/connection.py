@@ -125,7 +125,7 @@ def _stack_of(server: Server, target: Target, caller: Caller, detection: Detecti
     facts, running = server.facts, _running_command(target, server)
     # Flags in a --config file are not on the command line, but the launch file leads to them.
     saved = planned_command(target, caller) if running is None or running.config_file else None
-    command = next((each for each in (saved, running) if each and facts.engine in (None, each.engine)), None)
+    command = next((each for each in (saved, running) if each and facts.may_come_from(each)), None)
     may_be_stale = command is not None and command is saved
     stack = Stack(url=server.http.url, uses_key=server.http.has_key, command_may_be_stale=may_be_stale)
     return _with_detection(stack.as_told(facts, command), detection)

@@ -38,6 +38,8 @@ class Syntax:
     other_subcommands: str | None = None
     app: str | None = None
     modules: Sequence[str] = ()
+    worker_of: str | None = None
+    meets_by: Sequence[str] = ()
     program: str | None = None
     program_paths: Sequence[str] = ()
     program_needs_flags: bool = False
@@ -71,9 +73,9 @@ class Option:
     name: str
     spellings: Sequence[str] = ()
     takes: Literal["value", "values", "nothing"] = "value"
-    fallbacks: Sequence[str] = ()
     negations: Sequence[str] = ()
     unset_by: str | None = None
+    gives_way_to: str | None = None
     shortest: str | None = None
     since: str | None = None
     variable: str | None = None

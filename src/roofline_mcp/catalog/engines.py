@@ -60,6 +60,7 @@ class ClientTraits:
     thinking_off_sets: Sequence[str] | None = None
     thinking_needs_parser: bool = False
     drops_namespaces: str | None = None
+    route_switches: Mapping[Api, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,11 @@ class KnownEngine:
     @property
     def front(self) -> Front:
         return self.front_end.name if self.front_end else self.name
+
+    @property
+    def what_is_started(self) -> str:
+        """What takes the flags, in a sentence."""
+        return f"each of {self.title}'s workers" if self.command.worker_of else "the engine"
 
     @property
     def api_gaps(self) -> list[IntakeEntry]:

@@ -23,7 +23,6 @@ class FrontEnd:
     needs_word: str | None = None
     lacks: Sequence[str] = ()
     has_own_releases: bool = False
-    is_worker: bool = False
 
 
 def front_end_table(name: FrontEndName) -> Json:

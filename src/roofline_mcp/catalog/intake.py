@@ -44,11 +44,13 @@ class Handling:
     """What an engine does for one API, release and template. The defaults are for an engine with no entries."""
 
     is_served: bool = True
+    converts_chat: bool = False
 
     developer: Literal["kept", "system", "refused"] = "kept"
     developer_label: str = ""
     developer_gathers_system: bool = False
-    late_system: Literal["kept", "to_top", "as_note", "refused"] = "kept"
+    late_system: Literal["kept", "to_top", "as_note", "as_user", "refused"] = "kept"
+    joins_opening_system: bool = False
     system_joiner: str = "\n\n"
     system_note: str = "{}"
     system_into_next: bool = False
@@ -60,6 +62,7 @@ class Handling:
     part_joiner: str = "\n"
     results_are_text: bool = False
     null_is_no_parts: bool = False
+    keeps_null: bool = False
 
     assistant_items: Literal["kept", "apart", "filled", "merged"] = "kept"
     thinking_fields: Sequence[str] = ("reasoning_content",)

@@ -58,6 +58,8 @@ class Fit:
             return f"The server does not serve {route}. Check the address and the model."
         if self.route == "missing" and self.facts.engine and not serves_api(self.facts.engine, self.client.api):
             return f"{title_of(self.facts.engine)} has no {route}, so a proxy is needed. These settings use LiteLLM."
+        if self.route == "missing" and (switch := client_traits(self.facts.engine).route_switches.get(self.client.api)):
+            return f"The server has no {route}, so these settings use LiteLLM. It needs no proxy with {switch}."
         if self.route == "missing":
             return f"The server has no {route}, so a proxy is needed, or a newer engine. These settings use LiteLLM."
         if self.route == "wants_key":

@@ -77,6 +77,16 @@ class EngineCommand:
         return self.front_end or self.engine
 
     @property
+    def listed_as(self) -> str | None:
+        """The model's name in requests."""
+        return self.served_name or self.model
+
+    @property
+    def is_worker(self) -> bool:
+        """Whether it is reached only through a front end that is started by itself, and that may have other models."""
+        return bool(known_engine(self.engine).command.worker_of)
+
+    @property
     def template_is_literal(self) -> bool:
         """Whether it gives a name or a path to an engine that takes only a template's text."""
         takes_only_text = self.chat_template_is_inline and "chat_template" not in known_engine(self.engine).options
@@ -138,7 +148,7 @@ def scan(program: Program, argv: Sequence[str]) -> Iterator[Occurrence]:
 
 def _read_flag(engine: Front, argv: Sequence[str], start: int) -> Occurrence:
     flag, joined, value = argv[start].partition("=")
-    option = find_option(engine, flag) or _fallen_back_on(engine, flag, argv)
+    option = find_option(engine, flag)
     if joined:
         is_ignored = not known_engine(engine).command.takes_joined_values or (option and option.ignored_if_joined)
         return Occurrence(flag, None if is_ignored else option, start, start + 1, value, joined=True)
@@ -152,12 +162,6 @@ def _read_flag(engine: Front, argv: Sequence[str], start: int) -> Occurrence:
     if not option and end > start + 2 and "/" in argv[end - 1] and "=" not in argv[end - 1]:
         end -= 1
     return Occurrence(flag, option, start, end, argv[start + 1] if end > start + 1 else None)
-
-
-def _fallen_back_on(engine: Front, flag: str, argv: Sequence[str]) -> Option | None:
-    """The option that this flag stands in for, while the command has none of its own spellings."""
-    option = next((each for each in known_engine(engine).options.values() if flag in each.fallbacks), None)
-    return None if option is None or any(word.partition("=")[0] in option.spellings for word in argv) else option
 
 
 def in_force(engine: Engine, occurrences: list[Occurrence]) -> list[Occurrence]:
@@ -227,7 +231,8 @@ def _command(program: Program, values: Values, flags: tuple[str, ...]) -> Engine
         kv_cache_type=text("kv_cache_type", "value_cache_type"),
         quantization=text("quantization"),
         generates=not any(values.get(name) for name in ("embedding", "reranking", "headless", "leaves_chat_to_router"))
-        and all(text(name) in (None, "auto", "generate", "none") for name in ("runner", "convert")),
+        and all(text(name) in (None, "auto", "generate", "none") for name in ("runner", "convert"))
+        and text("worker_role") not in ("prefill", "encode"),
         config_file=text("config_file"),
         image=program.image,
         version=version_of_image(program.image or "") if shows_release else None,

@@ -83,6 +83,7 @@ def wanted_options(engine: Front, settings: ParserSettings) -> dict[str, Wanted]
         wanted["inline_template"] = None
     if settings.jinja:
         wanted["skip_chat_parsing"] = False
+    wanted |= {name: None for name, option in known.options.items() if wanted.get(option.gives_way_to or "")}
     return {name: wanted[name] for name in known.options if name in wanted}
 
 

@@ -7,7 +7,7 @@ import re
 import shutil
 import socket
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -19,6 +19,7 @@ from roofline_mcp.engines.arguments import EngineCommand, Values, read_command, 
 from roofline_mcp.engines.ini import standing_values
 from roofline_mcp.engines.programs import find_program, is_common_script, program_name, with_script_in
 from roofline_mcp.engines.secrets import secrets_of
+from roofline_mcp.engines.workers import is_sole_worker, may_meet, read_front_end
 from roofline_mcp.errors import BadInput
 from roofline_mcp.text import remember_secret
 from roofline_mcp.vocabulary import Engine
@@ -34,7 +35,7 @@ _PROC = Path("/proc")
 class EngineProcess:
     pid: int
     command: EngineCommand
-    # None for an engine on a Unix socket, or in a container that publishes no port.
+    # None for an engine on a Unix socket or in a container that publishes no port, and for one of several workers.
     url: str | None
     started: float
     # Its interpreter, only where running it gives nobody else our rights.
@@ -55,7 +56,8 @@ def find_engines() -> list[EngineProcess]:
     for pid in _serving({pid: argv for pid, argv in table.items() if _is_engine(_as_a_command(pid, argv))}):
         with contextlib.suppress(psutil.Error):
             found.append(_describe(psutil.Process(pid), table[pid], forwarders))
-    return sorted(filter(None, found), key=lambda engine: (engine.started, engine.pid))
+    engines = _at_their_front_ends(list(filter(None, found)), table, forwarders)
+    return sorted(engines, key=lambda engine: (engine.started, engine.pid))
 
 
 def engine_at(url: str) -> EngineProcess | None:
@@ -95,6 +97,38 @@ def _serving_apps(table: Mapping[int, Argv]) -> Iterator[EngineProcess]:
                     yield EngineProcess(pid, EngineCommand(engine.name), url, process.create_time(), argv=tuple(argv))
 
 
+def _at_their_front_ends(
+    engines: list[EngineProcess], table: Mapping[int, Argv], forwarders: list[Argv]
+) -> Iterator[EngineProcess]:
+    """A worker gets the address of a front end that has no other. Of several workers, no one speaks for the server."""
+    workers = [each.command for each in engines if each.command.is_worker and each.command.generates]
+    for engine in engines:
+        front_ends = list(_front_ends_of(engine.command, table)) if engine.command in workers else []
+        if len(front_ends) == 1 and is_sole_worker(front_ends[0][1], workers):
+            process, front_end = front_ends[0]
+            command = replace(engine.command, host=front_end.host, port=front_end.port)
+            yield replace(engine, command=command, url=address_of(process, front_end, forwarders))
+        else:
+            yield engine
+
+
+def _front_ends_of(worker: EngineCommand, table: Mapping[int, Argv]) -> Iterator[tuple[psutil.Process, EngineCommand]]:
+    for pid, argv in table.items():
+        if _is_python(argv):
+            with contextlib.suppress(psutil.Error):
+                process = psutil.Process(pid)
+                front_end = read_front_end(worker.engine, argv, _environ(process))
+                if front_end and may_meet(front_end, worker):
+                    yield process, front_end
+
+
+def _environ(process: psutil.Process) -> dict[str, str]:
+    """Empty for another user's process."""
+    with contextlib.suppress(psutil.AccessDenied):
+        return process.environ() if process.uids().effective == os.geteuid() else {}
+    return {}
+
+
 def _is_engine(argv: Argv) -> bool:
     """The engine itself, and not a shell, an editor or a `docker run` whose arguments mention one."""
     if _is_python(argv):
@@ -123,10 +157,8 @@ def _serving(candidates: dict[int, Argv]) -> set[int]:
 
 def _describe(process: psutil.Process, argv: Argv, forwarders: list[Argv]) -> EngineProcess | None:
     is_ours = process.uids().effective == os.geteuid()
-    environ: dict[str, str] = {}
-    cwd = None
+    environ, cwd = _environ(process), None
     with contextlib.suppress(psutil.AccessDenied):
-        environ = process.environ() if is_ours else {}
         cwd = None if has_own_files(process.pid) else Path(process.cwd())
     words = _as_a_command(process.pid, argv)
     program = find_program(words)
@@ -137,15 +169,13 @@ def _describe(process: psutil.Process, argv: Argv, forwarders: list[Argv]) -> En
     for secret in secrets_of(command, argv, list(scan(program, argv)) if program else [], environ):
         remember_secret(secret)
     python = _interpreter(argv[0], cwd, environ) if is_ours and cwd and _is_python(argv) else None
-    url = address_of(process, command, forwarders)
+    url = None if command.is_worker else address_of(process, command, forwarders)
     return EngineProcess(process.pid, command, url, process.create_time(), python, cwd, tuple(argv), environ, standing)
 
 
 def _serves_no_api(command: EngineCommand) -> bool:
-    """The further nodes of a cluster run the same command, and a worker is reached only through its front end."""
-    front_end = known_engine(command.front).front_end
-    is_worker = (front_end and front_end.is_worker) or command.values.get("leaves_chat_to_router")
-    return bool(is_worker) or "--headless" in command.flags
+    """The further nodes of a cluster run the same command, and a router's worker takes no chat request."""
+    return bool(command.values.get("leaves_chat_to_router")) or "--headless" in command.flags
 
 
 def _interpreter(program: str, cwd: Path, environ: Mapping[str, str]) -> Path | None:

@@ -11,6 +11,7 @@ import anyio
 
 from roofline_mcp.catalog.engines import Identity, known_engine
 from roofline_mcp.concurrency import Memo, gather
+from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.errors import BadInput
 from roofline_mcp.hashes import key_of
 from roofline_mcp.json_values import Json, at, list_at, text_at
@@ -75,6 +76,11 @@ class ServerFacts:
             f"Give `model` as the one that it runs: {names}.",
         )
 
+    def may_come_from(self, command: EngineCommand) -> bool:
+        """Whether the command may be what answers. A front end also has the models of other workers."""
+        is_another_model = command.is_worker and command.listed_as in set(self.served_models) - {self.model}
+        return self.engine in (None, command.engine) and not is_another_model
+
     def listed_name(self, typed: str) -> str | None:
         """The served model that a name means. Some engines list `name:latest` and answer to `name`."""
         spellings = (typed.strip().lower(), f"{typed.strip().lower()}:latest")
@@ -99,7 +105,7 @@ class Server:
     _visit: _Visit = field(default_factory=_Visit, kw_only=True, repr=False, compare=False)
     _prompt_fields: ClassVar[Sequence[str]] = _PROMPT_FIELDS
 
-    async def described(self, entry: Json, wanted_model: str | None) -> Self:
+    async def described(self, entry: Json, wanted_model: str | None) -> "Server":
         """This server with all that it says of itself. `entry` is the model's own in its model list.
 
         Raises:
@@ -188,11 +194,13 @@ def prompt_fields(request: Json, names: Sequence[str] = _PROMPT_FIELDS) -> Json:
     return {name: request[name] for name in names if name in request}
 
 
+def documents(exchange: Exchange) -> list[Any]:
+    """A whole reply, or each chunk of a streamed one."""
+    return read_stream(exchange.text).events if looks_like_stream(exchange.text) else [exchange.json()]
+
+
 def first_choices(exchange: Exchange) -> list[Any]:
-    """The first choice of a whole chat reply, or that of each chunk of a streamed one."""
-    text = exchange.text
-    documents = read_stream(text).events if looks_like_stream(text) else [exchange.json()]
-    return [choice for document in documents if (choice := at(document, "choices", 0))]
+    return [choice for document in documents(exchange) if (choice := at(document, "choices", 0))]
 
 
 def generated_ids(exchange: Exchange, name: str) -> list[int]:
@@ -209,6 +217,17 @@ def text_from_logprobs(exchange: Exchange) -> str | None:
         return None
     # One character can span several tokens, so join their bytes before decoding.
     return b"".join(_token_bytes(token) for token in tokens).decode("utf-8", "replace")
+
+
+def text_from_token_texts(exchange: Exchange) -> str | None:
+    """For logprobs that have U+FFFD in place of each part of a character that spans tokens, in `bytes` too.
+
+    That would pass for damage to a call's values, but still shows why no call came back.
+    """
+    text = text_from_logprobs(exchange)
+    choices = first_choices(exchange)
+    has_calls = any(list_at(choice, part, "tool_calls") for choice in choices for part in ("message", "delta"))
+    return None if text and has_calls and "\N{REPLACEMENT CHARACTER}" in text else text
 
 
 def _token_bytes(token: Any) -> bytes:

@@ -106,7 +106,7 @@ def _of_flags(cause: str, fix: Fix, stack: Stack) -> Iterator[str]:
         option = known_engine(fix.front).options["reasoning_parser"]
         yield f"Take `{option.flag}` out of {option.file or 'the launch command'}: this model does not think."
     else:
-        yield f"Start the engine with {flags}."
+        yield f"Start {known_engine(fix.engine).what_is_started} with {flags}."
         if cause == "reasoning_parser_missing":
             yield _WHAT_EACH_GIVES
         elif PARSER_CAUSES[cause] == "tool":

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from roofline_mcp.catalog import families, formats
-from roofline_mcp.catalog.engines import KnownEngine, known_engine, known_engines, title_of
+from roofline_mcp.catalog.engines import KnownEngine, known_engine, known_engines, python_engines, title_of
 from roofline_mcp.catalog.formats import CallFormat
 from roofline_mcp.catalog.registry import AUTO, Registry
 from roofline_mcp.catalog.steps import AGENT_CONTEXT
@@ -211,8 +211,10 @@ def _elsewhere(markup: CallFormat, fix: Fix) -> str:
         if markup.plugin_for != fix.front:
             return f"{plugin}, so serve it with that."
         return f"{plugin}: load it with {known_engine(fix.front).options['tool_parser_plugin'].flag}."
-    if fix.registry.front_end and markup.readers(fix.engine).names:
-        return fix.registry.parsers.advice["no_parser"]
+    # It can leave the parsing to the engine behind it.
+    behind = (fix.engine,) if fix.registry.front_end else python_engines()
+    if (advice := fix.registry.parsers.advice.get("no_parser")) and any(markup.readers(each).names for each in behind):
+        return advice
     return _other_engines(markup, fix.engine)
 
 

@@ -47,8 +47,10 @@ def find_release(
 ) -> Release:
     """That release; else the installed or running one, or the newest known. It blocks, to run interpreters."""
     engine, front_end = known_engine(front).name, known_engine(front).front_end
-    if engine not in python_engines() or (front_end and front_end.has_own_releases):
+    if front_end and front_end.has_own_releases:
         return Release(registry_for(front))
+    if engine not in python_engines():
+        return Release(registry_for(front, version))
     # What else runs or is installed on this machine says nothing of the release in an image.
     is_in_image = bool(launched and launched.image)
     process = _process_of(engine, target) if target or not is_in_image else None

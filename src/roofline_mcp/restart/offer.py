@@ -7,6 +7,7 @@ import anyio.to_thread
 
 from roofline_mcp.backend.caller import Caller
 from roofline_mcp.backend.target import Target
+from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.doors import Door
 from roofline_mcp.fix.measured import launch_warnings
 from roofline_mcp.fix.template.for_diagnosis import Cure
@@ -64,7 +65,7 @@ async def add_change(result: HasChange, cure: Cure, caller: Caller, target: Targ
     result.flags, result.command = list(proposal.flags), proposal.command
     result.diff, result.plan_id = proposal.diff, proposal.plan_id
     result.warnings += proposal.warnings
-    result.next_step = _next_step(proposal, door)
+    result.next_step = _next_step(proposal, known_engine(fix.engine).what_is_started, door)
 
 
 def fit_diff(result: HasChange, cure: Cure) -> None:
@@ -75,12 +76,12 @@ def fit_diff(result: HasChange, cure: Cure) -> None:
         result.diff = shortened_diff(result.diff, f"in {result.plan_id}", room)
 
 
-def _next_step(proposal: Proposal, door: Door) -> str:
+def _next_step(proposal: Proposal, started: str, door: Door) -> str:
     if proposal.plan_id:
         return f"{door.restart(proposal.plan_id).capitalize()}. A person must approve its diff."
     if proposal.obstacle:
         return door.say(CLEAR_OBSTACLE)
     first = "First put the template where `warnings` says. " if proposal.template_step and proposal.command else ""
     if proposal.diff:
-        return first + door.say("Apply `diff` and restart the engine, then {call:run_smoke}.")
-    return f"{first}Restart the engine with {proposal.in_words or 'that change'}, then {door.call('run_smoke')}."
+        return first + f"Apply `diff` and restart {started}, then {door.call('run_smoke')}."
+    return f"{first}Restart {started} with {proposal.in_words or 'that change'}, then {door.call('run_smoke')}."

@@ -1,5 +1,6 @@
 """Waiting for the new instance: not the old one still answering, and not a moment longer once it has crashed."""
 
+import contextlib
 import time
 from typing import Literal
 
@@ -8,7 +9,7 @@ import anyio
 from roofline_mcp.catalog.engines import known_engines
 from roofline_mcp.engines.status import NO_ENGINE_STATUSES
 from roofline_mcp.errors import ManagerFailed, Unreachable
-from roofline_mcp.json_values import text_at
+from roofline_mcp.json_values import list_at, text_at
 from roofline_mcp.policy import Endpoint
 from roofline_mcp.restart import processes
 from roofline_mcp.restart.managers.base import Manager, Status
@@ -16,6 +17,7 @@ from roofline_mcp.restart.records import Mark, ProcessId
 from roofline_mcp.text import duration
 from roofline_mcp.wire.client import Http
 from roofline_mcp.wire.pace import Limits
+from roofline_mcp.wire.reply import ROUTES
 
 Answer = Literal["ready", "not_ready", "wants_key"]
 _PROBE = Limits(total_s=10, stall_s=10)
@@ -42,6 +44,23 @@ def answers(endpoint: Endpoint) -> bool:
     return anyio.run(probe, Http(endpoint)) != "not_ready"
 
 
+async def _has_worker(http: Http, model: str | None) -> bool:
+    """A front end stays up while its worker loads, and for a while lists the model of one that has gone."""
+    with contextlib.suppress(Unreachable):
+        async with http:
+            listed = list_at(await http.ask("/v1/models"), "data")
+            names = [name for entry in listed if (name := text_at(entry, "id"))]
+            # A launch may leave the name to its environment.
+            name = model if model and "$" not in model else next(iter(names), None)
+            return name in names and await status_of_a_greeting(http, name) not in (404, *_NOT_READY)
+    return False
+
+
+async def status_of_a_greeting(http: Http, model: str | None) -> int:
+    request = {"model": model, "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
+    return (await http.exchange("POST", ROUTES["chat"], request, patience_s=0)).status
+
+
 def pause(waited_s: float) -> float:
     """Short at first, for a server that is up in a moment, and longer for a model that loads for minutes."""
     return min(0.03 + waited_s / 30, 2)
@@ -49,7 +68,7 @@ def pause(waited_s: float) -> float:
 
 def wait_for_new_instance(manager: Manager, endpoint: Endpoint, mark: Mark, old_engine: ProcessId | None) -> str | None:
     """Wait for the restarted engine. None once it serves, else why it does not."""
-    began, first_seen = time.monotonic(), None
+    began, first_seen, command = time.monotonic(), None, manager.launch.command
     while True:
         status = _status(manager, mark)
         is_new = status.instance not in (None, mark.instance)
@@ -60,10 +79,12 @@ def wait_for_new_instance(manager: Manager, endpoint: Endpoint, mark: Mark, old_
             obstacle = status.pending or "the manager shows no new instance"
         elif processes.living(old_engine):
             obstacle = "the old engine still runs"
-        elif answers(endpoint):
-            return None
-        else:
+        elif not answers(endpoint):
             obstacle = f"{endpoint.url} does not answer"
+        elif command.is_worker and not anyio.run(_has_worker, Http(endpoint), command.listed_as):
+            obstacle = f"{endpoint.url} has no worker for the model"
+        else:
+            return None
         if time.monotonic() - began > manager.backend.ready_timeout_s:
             return f"The engine was not ready within {duration(manager.backend.ready_timeout_s)}: {obstacle}."
         time.sleep(pause(time.monotonic() - began))

@@ -11,9 +11,8 @@ from roofline_mcp.engines.identify import identify
 from roofline_mcp.engines.processes import engine_at
 from roofline_mcp.engines.status import NO_ENGINE_STATUSES
 from roofline_mcp.errors import Loading, NotAnApi, Unauthorized, Unreachable
-from roofline_mcp.restart.readiness import pause, probe
+from roofline_mcp.restart.readiness import pause, probe, status_of_a_greeting
 from roofline_mcp.text import duration
-from roofline_mcp.wire.reply import ROUTES
 
 _SHORTEST_PAUSE_S = 0.25
 
@@ -59,8 +58,7 @@ class Wait:
                     if facts.why_no_model and facts.served_models:
                         raise facts.why_no_model
                     return Loading(f"{url} lists no model.", advice)
-                request = {"model": served, "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
-                status = (await http.exchange("POST", ROUTES["chat"], request, patience_s=0)).status
+                status = await status_of_a_greeting(http, served)
         except (Unauthorized, NotAnApi):
             raise
         except Unreachable as error:

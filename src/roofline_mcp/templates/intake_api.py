@@ -20,6 +20,8 @@ def from_api(messages: list[Json], api: Api, handling: Handling) -> list[Json]:
     """The messages that the engine makes of this conversation, when a client sends it on `api`."""
     if not handling.is_served:
         raise EngineRefuses("this release does not take an agent's conversation on this API")
+    if api == "chat" and handling.converts_chat:
+        return _system_placed([_with_thinking_in_content(_nameless(each), handling) for each in messages], handling)
     if api == "chat":
         return [dict(message) for message in messages]
     converted = [_converted(message, api, handling, is_first=not place) for place, message in enumerate(messages)]
@@ -28,7 +30,7 @@ def from_api(messages: list[Json], api: Api, handling: Handling) -> list[Json]:
 
 def _converted(sent: Json, api: Api, handling: Handling, *, is_first: bool) -> Json:
     # Neither API names the tool in a result, or has empty text beside a call.
-    message = {key: value for key, value in sent.items() if key != "name"}
+    message = _nameless(sent)
     role, content = sent["role"], sent.get("content") or None
     if role == "system" and is_first and api == "messages":
         # It goes in the request's own `system`.
@@ -39,13 +41,22 @@ def _converted(sent: Json, api: Api, handling: Handling, *, is_first: bool) -> J
         content = _labelled(content, handling.developer_label)
     if role == "developer" and handling.developer == "system" and not handling.developer_gathers_system:
         role = "system"
-    message |= {"role": role, "content": content}
-    if handling.thinking_in_content and (thinking := message.pop("reasoning_content", None)):
-        thought = as_parts(handling.thinking_in_content.format(thinking))
-        message["content"] = thought + (as_parts(content) if content else [])
+    message = _with_thinking_in_content(message | {"role": role, "content": content}, handling)
     if handling.compacts_arguments and "tool_calls" in message:
         message["tool_calls"] = list(map(_compacted, message["tool_calls"]))
     return message | {"content": _content(message, handling)}
+
+
+def _nameless(message: Json) -> Json:
+    return {key: value for key, value in message.items() if key != "name"}
+
+
+def _with_thinking_in_content(sent: Json, handling: Handling) -> Json:
+    message, content = dict(sent), sent.get("content")
+    if handling.thinking_in_content and (thinking := message.pop("reasoning_content", None)):
+        thought = as_parts(handling.thinking_in_content.format(thinking))
+        message["content"] = thought + (as_parts(content) if content else [])
+    return message
 
 
 def _content(message: Json, handling: Handling) -> Any:
@@ -114,15 +125,18 @@ def _added(key: str, earlier: Any, later: Any) -> Any:
 
 def _system_placed(messages: list[Json], handling: Handling) -> list[Json]:
     joiner = handling.system_joiner
+    opening = list(itertools.takewhile(lambda message: message["role"] == "system", messages))
+    joined, later = systems_on_top(opening, joiner, joiner), messages[len(opening) :]
     match handling.late_system:
         case "refused" if any(message["role"] == "system" for message in messages[1:]):
             raise EngineRefuses("this release takes no system message among the others")
         case "to_top":
             return systems_on_top(messages, joiner, joiner)
         case "as_note":
-            opening = list(itertools.takewhile(lambda message: message["role"] == "system", messages))
-            return systems_on_top(opening, joiner, joiner) + _with_notes(messages[len(opening) :], handling)
-    return messages
+            return joined + _with_notes(later, handling)
+        case "as_user":
+            return joined + [each | {"role": "user"} if each["role"] == "system" else each for each in later]
+    return joined + later if handling.joins_opening_system else messages
 
 
 def _with_notes(messages: list[Json], handling: Handling) -> list[Json]:

@@ -26,6 +26,8 @@ def _spelled(message: Json, handling: Handling) -> Json:
 
 def _content(message: Json, handling: Handling) -> Any:
     content = message.get("content")
+    if content is None and handling.keeps_null:
+        return None
     if handling.content == "text" or (message["role"] == "tool" and handling.results_are_text):
         return as_text(content, handling.part_joiner)
     if handling.content == "as_sent":

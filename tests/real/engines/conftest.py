@@ -13,6 +13,7 @@ _GROUPS = {
     "llama_server": {"llama_server"},
     "vllm_without_flags": {"vllm_without_flags"},
     "mlx_lm": {"mlx_lm"},
+    "dynamo": {"front_end"},
     "readers": {"readers"},
     "cluster": {"cluster"},
 }

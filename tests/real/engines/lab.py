@@ -13,9 +13,9 @@ from pathlib import Path
 from roofline_mcp.demo import scripted_model
 from tests.real.engines import llama_builds, programs
 from tests.real.engines.install import CACHE, INSIDE, run
-from tests.real.engines.model import MODEL, hub_cache, mlx_model, model_gguf, thinking_model_gguf
+from tests.real.engines.model import MODEL, hub_cache, mlx_model, model_folder, model_gguf, thinking_model_gguf
 from tests.real.engines.process import Command, Running, free_port, running
-from tests.real.engines.script import Model, script_server
+from tests.real.engines.script import Model, answer_to_prompt, prompt_server, script_server
 
 CONTEXT_TOKENS = 32768
 # Two threads that wait for each other slow down tenfold when anything else runs on their cores.
@@ -94,6 +94,32 @@ class Lab(contextlib.ExitStack):
         launcher, port = self._launcher("mlx_lm", programs.mlx_lm_python(), "mlx_lm.server"), free_port()
         environ = self._environ(HF_HUB_OFFLINE="1", SCRIPT_URL=self.enter_context(script_server(model)).url, **settings)
         return Command((str(launcher), *_address(port), *flags), environ, port)
+
+    def dynamo_front_end(self, *flags: str) -> AbstractContextManager[Running]:
+        """Dynamo's real front end, with no worker yet. Its workers find it through a folder of its own."""
+        port = free_port()
+        hosts = ("DYN_TCP_RPC_HOST", "DYN_TCP_RESPONSE_STREAM_HOST", "DYN_EVENT_PLANE_HOST", "DYN_SYSTEM_HOST")
+        environ = self._environ(**dict.fromkeys(hosts, "127.0.0.1"), HF_HUB_OFFLINE="1", DYN_DISCOVERY_BACKEND="file")
+        environ["DYN_FILE_KV"] = str(self.folder / f"dynamo-{port}")
+        address = ("--http-host", "127.0.0.1", "--http-port", str(port))
+        return self.start(
+            Command((str(programs.dynamo_python()), "-m", "dynamo.frontend", *address, *flags), environ, port)
+        )
+
+    def dynamo_worker_command(
+        self, front_end: Running, *flags: str, name: str = "granite", answer: Callable[[str], str] = answer_to_prompt
+    ) -> Command:
+        """A worker with Dynamo's own flags and the real model's files, which writes what `answer` does."""
+        launcher = self._launcher("dynamo", programs.dynamo_python(), "dynamo.vllm")
+        argv = (str(launcher), "--model", str(model_folder()), "--served-model-name", name, "--namespace", name, *flags)
+        environ = {**front_end.command.environ, "SCRIPT_URL": self.enter_context(prompt_server(answer)).url}
+        return Command(argv, environ, front_end.command.port, f"/v1/models/{name}")
+
+    @contextlib.contextmanager
+    def dynamo(self, *flags: str) -> Iterator[Running]:
+        """A front end with one worker, which has the flags."""
+        with self.dynamo_front_end() as front_end, self.start(self.dynamo_worker_command(front_end, *flags)):
+            yield front_end
 
     @contextlib.contextmanager
     def ollama(self, template: str | None, **settings: str) -> Iterator[Running]:

@@ -17,6 +17,7 @@ ENGINES = (
     programs.vllm_python,
     programs.sglang_python,
     mlx_model,
+    programs.dynamo_python,
     programs.litellm_program,
 )
 

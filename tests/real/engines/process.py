@@ -6,6 +6,7 @@ import shlex
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -68,7 +69,7 @@ def running(command: Command, folder: Path) -> Iterator[Running]:
     Raises:
         DidNotStart: it exited, or did not get ready in time.
     """
-    log = folder / f"{command.port}.log"
+    log = Path(tempfile.mkdtemp(prefix=f"{command.port}-", dir=folder), "log")
     with log.open("wb") as output:
         process = subprocess.Popen(
             command.argv,

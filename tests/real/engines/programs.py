@@ -8,6 +8,7 @@ VLLM_VERSION = "0.35.0"
 SGLANG_VERSION = "1.0.1"
 OLLAMA_VERSION = "0.24.0"
 MLX_LM_VERSION = "0.32.2"
+DYNAMO_VERSION = "1.6.1"
 
 # Both engines require GPU libraries of several GB. These are the requirements that their front ends import.
 _VLLM_FRONT_END = """
@@ -48,6 +49,14 @@ def sglang_python() -> Path:
 
 def mlx_lm_python() -> Path:
     return python_env("mlx-lm", "mlx[cpu]==0.32.5", f"mlx-lm=={MLX_LM_VERSION}", "transformers==5.27.1") / "python"
+
+
+def dynamo_python() -> Path:
+    alone = [f"ai-dynamo=={DYNAMO_VERSION}", f"ai-dynamo-runtime=={DYNAMO_VERSION}"]
+    needs = (
+        "aiohttp msgspec packaging prometheus-client pydantic<=2.13.5 pyyaml pyzmq tokenizers==0.23.3 uvloop zstandard"
+    )
+    return python_env("dynamo", *needs.split(), no_deps=alone) / "python"
 
 
 def litellm_program() -> Path:

@@ -22,6 +22,7 @@ _STARTERS = {
     "vllm": Lab.vllm,
     "sglang": Lab.sglang,
     "mlx-lm": Lab.mlx_lm,
+    "dynamo": Lab.dynamo,
     "ollama": lambda lab: lab.ollama(ollama_template()),
     "ollama-bare": lambda lab: lab.ollama(None),
 }

@@ -141,12 +141,7 @@ def _client_meant(typed: str, text: str) -> tuple[str | None, str | None]:
 
 def _command_in(text: str) -> EngineCommand | None:
     starts = ["docker run"]
-    servers = [
-        known
-        for known in (*known_engines(), *known_front_ends())
-        if not (known.front_end and known.front_end.is_worker)
-    ]
-    for syntax in (server.command for server in servers):
+    for syntax in (server.command for server in (*known_engines(), *known_front_ends())):
         starts += [f"{re.escape(program)} serve" for program in syntax.serving_programs]
         starts += map(re.escape, syntax.subcommands)
         starts += [re.escape(module) for module in syntax.modules if module in syntax.start[:1]]

@@ -46,7 +46,7 @@ async def prompt_changes(caller: Caller, recording: Recording) -> dict[int, Prom
 
 
 def _as_told(stack: Stack, facts: ServerFacts) -> Stack:
-    command = stack.command if facts.engine in (None, stack.engine) else None
+    command = stack.command if stack.command and facts.may_come_from(stack.command) else None
     if command is None and facts.launch_command:
         from roofline_mcp.launch.definition import read_command_line
 

@@ -1,0 +1,28 @@
+"""An engine whose workers and front end are started apart: which of them belong together."""
+
+from collections.abc import Mapping, Sequence
+
+from roofline_mcp.catalog.engines import known_engine
+from roofline_mcp.engines.arguments import EngineCommand, describe
+from roofline_mcp.engines.programs import Program
+from roofline_mcp.vocabulary import Engine
+
+
+def read_front_end(engine: Engine, argv: Sequence[str], environ: Mapping[str, str]) -> EngineCommand | None:
+    """None unless the command starts the front end of this engine's workers."""
+    module = known_engine(engine).command.worker_of
+    return describe(Program(engine, argv.index(module) + 1), argv, environ) if module and module in argv else None
+
+
+def may_meet(front_end: EngineCommand, worker: EngineCommand) -> bool:
+    """False where both say where they look for each other, and disagree."""
+    stated = front_end.values.keys() & worker.values.keys() & set(known_engine(worker.engine).command.meets_by)
+    return front_end.engine == worker.engine and all(front_end.values[name] == worker.values[name] for name in stated)
+
+
+def is_sole_worker(front_end: EngineCommand, workers: Sequence[EngineCommand]) -> bool:
+    """Whether just one of the workers may be behind it, and it uses the parsers that this one names."""
+    option = known_engine(front_end.engine).options.get("foreign_parsers")
+    if option and front_end.values.get(option.name) not in (None, option.unset_by):
+        return False
+    return sum(may_meet(front_end, worker) for worker in workers) == 1
