@@ -17,7 +17,7 @@ from roofline_mcp.demo.scripted_model import MODEL_FOLDER
 from roofline_mcp.engines import processes
 from roofline_mcp.engines.arguments import read_command
 from roofline_mcp.engines.identify import identify
-from roofline_mcp.errors import BadInput, Unreachable
+from roofline_mcp.errors import Unreachable
 from roofline_mcp.fix.recommend import recommend
 from roofline_mcp.models.detect import detect_name
 from roofline_mcp.observations import Observation, Symptom
@@ -136,9 +136,10 @@ async def test_the_same_reason_is_given_once(caller):
 
 async def test_an_unrecognised_server_gets_the_format_and_no_recommendation(caller):
     caller = reaching(caller, read_engines.unrecognised())
-    with pytest.raises(BadInput, match="Hermes JSON") as refusal:
-        await recommend_parsers.run(recommend_parsers.Arguments(model=URL), caller)
-    assert "--" not in str(refusal.value)
+    result = await recommend_parsers.run(recommend_parsers.Arguments(model=URL), caller)
+    assert (result.engine, result.flags, result.exit_code()) == ("unknown", [], 2)
+    assert "Hermes JSON" in result.why
+    assert "--" not in result.model_dump_json()
     named = await recommend_parsers.run(recommend_parsers.Arguments(model=URL, engine="sglang"), caller)
     assert named.flags == ["--tool-call-parser", "qwen"]
 

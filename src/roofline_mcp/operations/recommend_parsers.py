@@ -12,7 +12,6 @@ from roofline_mcp.backend.target import Target
 from roofline_mcp.catalog.engines import python_engines
 from roofline_mcp.catalog.versions import read_version
 from roofline_mcp.engines.server import Server
-from roofline_mcp.errors import BadInput
 from roofline_mcp.fix.fix import Fix
 from roofline_mcp.fix.measured import Measured, measured_for, release_warnings, stored_proof
 from roofline_mcp.fix.proving import recommend_for_release
@@ -67,7 +66,7 @@ class ProofReport(BaseModel):
 
 
 class Result(ToolResult):
-    engine: Engine
+    engine: Literal[Engine, "unknown"]
     engine_version: str | None
     tool_parser: str | None
     reasoning_parser: str | None
@@ -89,7 +88,7 @@ async def run(arguments: Arguments, caller: Caller) -> Result:
     """Recommend for the engine and release that are named, else for the backend's, else for this machine's.
 
     Raises:
-        RooflineError: the model or the backend cannot be found, or is not allowed; or the server is no engine of ours.
+        RooflineError: the model or the backend cannot be found, or is not allowed.
     """
     async with running_or_planned(caller, arguments.model, arguments.backend) as (stack, target, live):
         stack = stack if is_address(arguments.model) else replace(stack, detection=None)
@@ -108,11 +107,7 @@ async def _answer(
         stack, target, server = Stack(), None, None
     stack = stack.corrected_by(Stack(engine=arguments.engine, engine_version=arguments.engine_version))
     if stack.has_unknown_engine:
-        # The result has no way to say that the engine is none of ours.
-        raise BadInput(
-            f"The server at {stack.url} is no engine that we know, so there are no flags to give.",
-            f"{in_plain_words(detection)} If one that we know stands behind it, give `engine`.",
-        )
+        return _for_an_unknown_engine(detection, stack, caller)
     fix = await recommend_for_release(caller, detection, stack, target, server, prove=arguments.prove)
     measured = measured_for(fix)
     # A fault that is known in advance is shown whether a proof was asked for or not.
@@ -159,6 +154,24 @@ def _summary(detection: Detection, fix: Fix) -> str:
     if fix.confidence == "unknown":
         return f"No parser is known for {subject}."
     return f"For {subject}, set no parser flag ({fix.confidence})."
+
+
+def _for_an_unknown_engine(detection: Detection, stack: Stack, caller: Caller) -> Result:
+    return Result(
+        summary=f"The server at {stack.url} is no engine that we know, so there are no flags to give.",
+        next_step=caller.door.say("Do what `why` says. If an engine that we know is behind it, give {option:engine}."),
+        engine="unknown",
+        engine_version=None,
+        tool_parser=None,
+        reasoning_parser=None,
+        flags=[],
+        confidence="unknown",
+        why=in_plain_words(detection),
+        needs=[],
+        alternatives=[],
+        proof=None,
+        warnings=list(detection.warnings),
+    )
 
 
 def _next_step(detection: Detection, fix: Fix, measured: Measured | None) -> str:
