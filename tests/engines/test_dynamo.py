@@ -6,6 +6,7 @@ import httpx
 import pytest
 
 from roofline_mcp.engines.identify import identify
+from roofline_mcp.engines.programs import engine_of_image
 from roofline_mcp.operations.dispatch import call_tool
 from roofline_mcp.policy import Endpoint
 from roofline_mcp.sources.paste.hints import Hints, read_stack
@@ -95,6 +96,32 @@ async def test_a_worker_gets_dynamos_flags_and_names(caller, launch, before, aft
     command = f"python3 -m {launch} {before}".strip()
     result = (await call_tool("render_launch_flags", {"command": command}, caller)).fields
     assert (result["command"] or command) == f"python3 -m {launch} {after}"
+
+
+@pytest.mark.parametrize(
+    ("launch", "foreign"),
+    [
+        ("vllm --tensor-parallel-size 2 --gpu-memory-utilization 0.9 --model", []),
+        ("sglang --tp 2 --mem-fraction-static 0.8 --model-path", []),
+        ("trtllm --tensor-parallel-size 2 --model-path", []),
+        ("sglang --tp 2 --chat-template t.jinja --model-path", ["--chat-template"]),
+    ],
+)
+async def test_a_worker_keeps_the_flags_of_its_engine(caller, launch, foreign):
+    result = (await call_tool("render_launch_flags", {"command": f"python3 -m dynamo.{launch} {OSS}"}, caller)).fields
+    assert [word for word in launch.split() if word[:2] == "--" and f"{word}`" in result["next_step"]] == foreign
+
+
+@pytest.mark.parametrize(
+    ("image", "engine"),
+    [
+        ("nvcr.io/nvidia/ai-dynamo/vllm-runtime:1.6.1", None),
+        ("registry.example/team/dynamo-sglang:1", None),
+        ("registry.example/dynamo-team/vllm-openai:v0.11.0", "vllm"),
+    ],
+)
+def test_its_image_is_not_that_of_its_workers_engine(image, engine):
+    assert engine_of_image(image) == engine
 
 
 async def test_a_format_that_it_cannot_read_leads_to_the_engines_own_parsers(caller):

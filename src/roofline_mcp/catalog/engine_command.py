@@ -60,6 +60,7 @@ class Syntax:
     slots_share_context: bool = False
     dropped_flags: Sequence[str] = ()
     has_unlisted_flags: bool = False
+    hands_flags_on: bool = False
     speculative_flags: str | None = None
     penalty_flags: str | None = None
     prompt_cap: PromptCap | None = None

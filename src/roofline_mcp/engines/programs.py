@@ -34,7 +34,8 @@ _CONTAINER_SWITCH = re.compile(
 )
 _OTHER_PROGRAM = re.compile(r"(?:ba|da|z)?sh|python[\d.]*|sleep|tail|ray|hf|huggingface-cli|bench|.*\.(?:sh|py)")
 _IS_ON = re.compile(r"\s*0*[1-9]\d*\s*")
-_NOT_THE_ENGINE = re.compile(r"router|exporter|proxy|gateway|webui|bench|operator|dynamo")
+# Dynamo's images are named after its workers' engines, and also run its front end.
+_NOT_THE_ENGINE = re.compile(r"router|exporter|proxy|gateway|webui|bench|operator|dynamo/\w+-runtime|dynamo[^/]*$")
 
 
 @dataclass(frozen=True)

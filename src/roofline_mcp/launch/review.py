@@ -8,6 +8,7 @@ from roofline_mcp.catalog.engines import known_engine, known_engines, title_of
 from roofline_mcp.catalog.launchers import launchers
 from roofline_mcp.catalog.registry import Registry, name_mistake
 from roofline_mcp.engines.arguments import EngineCommand, Occurrence, find_option
+from roofline_mcp.engines.flags import CHANGEABLE
 from roofline_mcp.launch.definition import Launch
 from roofline_mcp.launch.started import Started
 from roofline_mcp.text import excerpt
@@ -95,7 +96,9 @@ def _misspelt(found: Occurrence, engine: Front) -> str | None:
     dashed = found.flag.lstrip("-").replace("_", "-")
     if own := find_option(engine, f"--{dashed}") or find_option(engine, f"--{dashed.replace('-', '_')}"):
         return f"{title} refuses {flag}: write {own.flag}." if found.flag.startswith("--") else None
-    return None if syntax.has_unlisted_flags or not spelling.startswith("--") else _carried_over(found, engine)
+    if syntax.has_unlisted_flags or not spelling.startswith("--"):
+        return None
+    return _carried_over(found, engine)
 
 
 def _carried_over(found: Occurrence, engine: Front) -> str | None:
@@ -105,6 +108,10 @@ def _carried_over(found: Occurrence, engine: Front) -> str | None:
             # A flag that is made from a file's key, such as `--reasoning`, is too plain to be one engine's alone.
             if option.is_carried_over and not option.key and spelling in option.spellings:
                 own = known_engine(engine).options.get(option.name)
+                if known_engine(engine).command.hands_flags_on:
+                    if own is None or own.name not in CHANGEABLE:
+                        return None
+                    return f"{title_of(engine)} does not use {found.flag}. Write {own.flag}."
                 advice = f"Write {own.flag}." if own and own.spellings else "Take it out."
                 return (
                     f"{found.flag} is a flag of {other.title}, and {title_of(engine)} does not start with it. {advice}"
