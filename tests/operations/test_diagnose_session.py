@@ -89,6 +89,13 @@ async def test_a_poisoned_session_names_the_bad_call_and_the_way_out(caller):
     assert result["next_step"].startswith("Rewind the conversation to before turn 5")
 
 
+async def test_a_templates_refusal_is_tried_on_the_server_before_any_change(caller):
+    Agent().work().refused(400, "Jinja Exception: Unexpected message role.").save(caller.store)
+    result = await diagnosed(caller)
+    assert (causes(result)[0], result["findings"][0]["confidence"]) == ("template_rejects_history", "high")
+    assert "with `url`" in result["next_step"]
+
+
 async def test_a_long_session_full_of_faults_gives_a_small_result(caller):
     agent = Agent()
     for step in range(40):

@@ -42,7 +42,9 @@ def next_step(judged: SessionJudgement, findings: Sequence[Finding], origin: Ori
     first = findings[0]
     poisoner = next((episode.poisoned_by for episode in judged.episodes if episode.poisoned_by), None)
     rewind = f"Rewind the conversation to before turn {poisoner}, or start a new one. " if poisoner else ""
-    if first.confidence == "high" or (first.confidence == "medium" and trial == "tried"):
+    # A message does not show which part of the conversation the template refuses. The server does.
+    needs_the_server = trial == "not_asked" and first.cause == "template_rejects_history"
+    if (first.confidence == "high" and not needs_the_server) or (first.confidence == "medium" and trial == "tried"):
         return f"{rewind}{first.fix}"
     if not judged.episodes:
         return first.next_check

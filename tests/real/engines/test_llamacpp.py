@@ -29,7 +29,7 @@ def test_no_jinja(lab, remote):
     with lab.llama_server("--no-jinja") as server:
         result = diagnose(server, remote=remote)
     assert outcome(result) == ("fail", "tool_parser_missing")
-    assert result["flags"] == ["--jinja"]
+    assert (result["flags"], result["warnings"]) == (["--jinja"], [])
 
 
 def test_chatml(lab):

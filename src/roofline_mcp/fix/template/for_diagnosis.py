@@ -63,6 +63,9 @@ async def find_cure(
     checked = await _checked(caller, connection, client, failed) if is_blamed or for_parsers else None
     if checked and in_use.may_be_bypassed(checked.model, stack) and not is_blamed:
         checked = None
+    if checked and "tools" in checked.server_faults and not is_blamed:
+        # A server without its parser flags may refuse every tool, whatever its template.
+        checked = replace(checked, server_faults={})
     repair, published = await _repair(caller, checked, connection, for_parsers, failed) if checked else (None, None)
     if checked is None or repair is None:
         proved = await _proved(caller, stack.detection, connection) if for_parsers else None
