@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 from roofline_mcp.catalog.location import read_resource
+from roofline_mcp.vocabulary import Engine
 
 _Value = TypeVar("_Value")
 
@@ -60,7 +61,7 @@ class Syntax:
     slots_share_context: bool = False
     dropped_flags: Sequence[str] = ()
     has_unlisted_flags: bool = False
-    hands_flags_on: bool = False
+    runs_engines: Sequence[Engine] = ()
     speculative_flags: str | None = None
     penalty_flags: str | None = None
     prompt_cap: PromptCap | None = None

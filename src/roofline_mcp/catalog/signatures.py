@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ _LONGEST_GAP = 200
 _TO_WORDS = bytes(ord(chr(byte).lower()) if chr(byte).isalnum() and byte < 128 else 32 for byte in range(256))
 _ESCAPES = (b"\\n", b"\\t", b"\\u0027", b"\\u0022", b"\\u003c", b"\\u003e", b"&quot;", b"&#39;")
 _DENIAL = re.compile(rb"(?:\b(?:no|not|never|without)|n t)(?: an?| any| run| running| ran)? {1,3}(?:cuda )?$")
+_GOES_ON = re.compile(r"_|: | [A-Za-z]")
 _DECISIVE_WEIGHT = 6.5
 _MOST_TRIED = 20
 _CHUNK_BYTES = 1 << 20
@@ -32,6 +33,8 @@ class Signature:
     rule: Rule
     # Facts that the message establishes.
     shows: tuple[str, ...] = ()
+    # It counts only where the message ends with it.
+    is_bare: bool = False
 
     @property
     def is_decisive(self) -> bool:
@@ -60,14 +63,17 @@ def find_signatures(text: str) -> list[Sighting]:
     vocabulary = _vocabulary(flat)
     spans: dict[int, tuple[int, int]] = {}
     for number, wording, words in _wordings():
-        if number not in spans and words <= vocabulary and (span := _first_affirmed(wording, flat)):
-            spans[number] = span
+        if number not in spans and words <= vocabulary:
+            for start, end in _affirmed(wording, flat):
+                if not (signatures()[number].is_bare and _GOES_ON.match(text, end - 1)):
+                    spans[number] = start, end
+                    break
     return [_sighting(signatures()[number], text, *spans[number]) for number in sorted(spans, key=spans.__getitem__)]
 
 
-def _build(says: list[str], sources: list[str], shows: str = "", **rule: Any) -> Signature:
+def _build(says: list[str], sources: list[str], shows: str = "", *, is_bare: bool = False, **rule: Any) -> Signature:
     check_declared(shows.split(), f"The signature `{says[0]}`")
-    return Signature(tuple(says), tuple(sources), build_rule(**rule), tuple(shows.split()))
+    return Signature(tuple(says), tuple(sources), build_rule(**rule), tuple(shows.split()), is_bare)
 
 
 def _of_bugs(taken: Set[tuple[str, ...]]) -> list[Signature]:
@@ -79,12 +85,11 @@ def _of_bugs(taken: Set[tuple[str, ...]]) -> list[Signature]:
     return list(found.values())
 
 
-def _first_affirmed(wording: str, flat: bytes) -> tuple[int, int] | None:
+def _affirmed(wording: str, flat: bytes) -> Iterator[tuple[int, int]]:
     for found in itertools.islice(_pattern(wording).finditer(flat), _MOST_TRIED):
         before = flat[max(found.start() - 24, 0) : found.start()]
         if not before[-1:].strip() and not _DENIAL.search(before):
-            return found.span()
-    return None
+            yield found.span()
 
 
 def _flatten(text: str) -> bytes:

@@ -213,7 +213,10 @@ def _elsewhere(markup: CallFormat, fix: Fix) -> str:
         return f"{plugin}: load it with {known_engine(fix.front).options['tool_parser_plugin'].flag}."
     # It can leave the parsing to the engine behind it.
     behind = (fix.engine,) if fix.registry.front_end else python_engines()
-    if (advice := fix.registry.parsers.advice.get("no_parser")) and any(markup.readers(each).names for each in behind):
+    is_read_behind = any(markup.readers(each).names for each in behind)
+    # A release that is too old for the parser may be too old for that as well.
+    needs_upgrade = not fix.registry.front_end and markup.readers(fix.engine).names
+    if (advice := fix.registry.parsers.advice.get("no_parser")) and is_read_behind and not needs_upgrade:
         return advice
     return _other_engines(markup, fix.engine)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from roofline_mcp.catalog.engines import title_of
+from roofline_mcp.catalog.engines import known_engines, title_of
 from roofline_mcp.catalog.families import family_for_name
 from roofline_mcp.config import Backend
 from roofline_mcp.engines.arguments import EngineCommand, Values, read_command
@@ -222,6 +222,12 @@ def _no_engine(path: Path | None, reading: Reading) -> RooflineError:
     for each in reading.commands:
         if title := each.other_engine:
             return OtherEngine(title, each.argv)
+    for engine in known_engines():
+        if any(engine.command.worker_of in each.argv for each in reading.commands):
+            return BadInput(
+                f"Only {engine.title}'s front end was found in {source.name}. It takes its parsers from the workers.",
+                f"Give a worker's file or command, such as `{' '.join(engine.command.start)} ...`.",
+            )
     programs = [each.invocation.words[0].value for each in reading.commands if each.invocation.words]
     placeholder = next((placeholder_in(word) for word in programs if word.unknowns and not word.known), None)
     # With no entrypoint, a container's first word is an argument, and not what it runs.

@@ -13,6 +13,7 @@ from roofline_mcp.catalog.engine_command import Option
 from roofline_mcp.catalog.engines import known_engine
 from roofline_mcp.engines.arguments import find_option
 from roofline_mcp.engines.flags import ParserSettings, Wanted, flags_for, settings_in_words, wanted_options
+from roofline_mcp.engines.workers import foreign_parsers_in
 from roofline_mcp.errors import Refused, RooflineError
 from roofline_mcp.launch import placement
 from roofline_mcp.launch.candidates import Candidates
@@ -39,7 +40,7 @@ class CannotEdit(Refused):
 
 
 class SetOutside(CannotEdit):
-    """A parser comes from a template's placeholder, so the file does not even say which it is."""
+    """A parser comes from a template's placeholder or a front end, so the command does not even say which it is."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ def edit_launch(launch: Launch, settings: ParserSettings, model: ModelFolder | N
     after, warnings = launch, list[str]()
     of_the_model = _in_the_models_files(launch, settings, model) if model else {}
     wanted = {name: value for name, value in wanted.items() if name not in of_the_model}
+    _refuse_unheeded_worker(launch, advice)
     _refuse_keys_of_files(launch, wanted, settings)
     _refuse_placeholders(launch, wanted)
     _refuse_dotted_keys(launch, wanted, advice)
@@ -91,7 +93,8 @@ def edit_launch(launch: Launch, settings: ParserSettings, model: ModelFolder | N
         # A pasted command is no file, and `patch` would stumble over it.
         diff = (diff if launch.path else "") + "".join(_short_diff(*pair, launch, settings) for pair in in_model)
     changes = tuple(Change(old.path, old.content, new.content) for old, new in (*changed, *in_model) if old.path)
-    return LaunchEdit(changes, diff, tuple(dict.fromkeys((*_reach(launch, after), *warnings))), after, bool(in_model))
+    warnings = [*_reach(launch, after), *_left_behind(after, wanted), *warnings]
+    return LaunchEdit(changes, diff, tuple(dict.fromkeys(warnings)), after, bool(in_model))
 
 
 def _in_the_models_files(
@@ -117,6 +120,23 @@ def _short_diff(old: Source, new: Source, launch: Launch, settings: ParserSettin
 def _by_hand(engine: Front, settings: ParserSettings) -> str:
     words = settings_in_words(engine, settings)
     return f"Start the engine with {words}." if words else "Take it out by hand."
+
+
+def _refuse_unheeded_worker(launch: Launch, advice: str) -> None:
+    known = known_engine(launch.command.engine)
+    for source in launch.sources.opened.values():
+        if setting := foreign_parsers_in(known.name, source.text):
+            other = setting.split()[-1]
+            raise SetOutside(
+                f"With `{setting}`, {known.title}'s front end takes that engine's parser flags, which we do not edit.",
+                f"Give `model`, `engine` as {other} and no launch, and add those flags to the front end by hand.",
+            )
+    for found in launch.started.occurrences:
+        if found.option and found.option.name == "own_tokenizer":
+            raise CannotEdit(
+                f"With {found.flag}, {known.title}'s front end uses no parser and no template.",
+                f"Take it out. {advice}",
+            )
 
 
 def _refuse_keys_of_files(launch: Launch, wanted: Mapping[str, Wanted], settings: ParserSettings) -> None:
@@ -161,6 +181,19 @@ def _reach(launch: Launch, after: Launch) -> list[str]:
         f"The command is shared by replicas of one model, so the change also reaches {names}. "
         "Each takes it in when it is next started."
     ]
+
+
+def _left_behind(after: Launch, wanted: Mapping[str, Wanted]) -> list[str]:
+    """A warning, if other workers of the model lack the change. A front end heeds whichever is up first."""
+    own = after.started
+    lines = [
+        f"line {each.spot.line}"
+        for each in (after.others if after.command.is_worker else ())
+        if each.command and each.spot and each.command.generates and each.serves_the_model_of(own)
+        if any(each.command.values.get(name) != after.command.values.get(name) for name in wanted)
+    ]
+    places = shorten(", ".join(dict.fromkeys(lines)), 400)
+    return [f"Every worker of this model needs the same flags. Also change {places}."] if lines else []
 
 
 def _name_of(other: Started, own: Started) -> str:

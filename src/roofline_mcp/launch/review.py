@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from roofline_mcp.catalog.engine_command import Option
 from roofline_mcp.catalog.engines import known_engine, known_engines, title_of
 from roofline_mcp.catalog.launchers import launchers
 from roofline_mcp.catalog.registry import Registry, name_mistake
@@ -95,10 +96,16 @@ def _misspelt(found: Occurrence, engine: Front) -> str | None:
         return f"{title} does not read `{flag}=VALUE`. Put a space in place of the `=`."
     dashed = found.flag.lstrip("-").replace("_", "-")
     if own := find_option(engine, f"--{dashed}") or find_option(engine, f"--{dashed.replace('-', '_')}"):
-        return f"{title} refuses {flag}: write {own.flag}." if found.flag.startswith("--") else None
+        is_refused = found.flag.startswith("--") and not _is_handed_on(own, engine)
+        return f"{title} refuses {flag}: write {own.flag}." if is_refused else None
     if syntax.has_unlisted_flags or not spelling.startswith("--"):
         return None
     return _carried_over(found, engine)
+
+
+def _is_handed_on(option: Option | None, engine: Front) -> bool:
+    """Whether the flag is left to the engine that a worker runs, whose spellings then count."""
+    return bool(known_engine(engine).command.runs_engines) and not (option and option.name in CHANGEABLE)
 
 
 def _carried_over(found: Occurrence, engine: Front) -> str | None:
@@ -108,9 +115,9 @@ def _carried_over(found: Occurrence, engine: Front) -> str | None:
             # A flag that is made from a file's key, such as `--reasoning`, is too plain to be one engine's alone.
             if option.is_carried_over and not option.key and spelling in option.spellings:
                 own = known_engine(engine).options.get(option.name)
-                if known_engine(engine).command.hands_flags_on:
-                    if own is None or own.name not in CHANGEABLE:
-                        return None
+                if _is_handed_on(own, engine):
+                    return None
+                if own and known_engine(engine).command.runs_engines:
                     return f"{title_of(engine)} does not use {found.flag}. Write {own.flag}."
                 advice = f"Write {own.flag}." if own and own.spellings else "Take it out."
                 return (

@@ -180,7 +180,8 @@ def _outcome(fix: Fix, proposal: Proposal, launch: Launch | None, door: Door, *,
         next_step = door.say(CLEAR_OBSTACLE)
     elif launch.path:
         root = "" if launch.path.is_relative_to(Path.cwd()) else " -d /"
-        next_step = f"Apply `diff` (patch -p1{root}) and restart the engine, then {door.call('run_smoke')}."
+        started = known_engine(fix.engine).what_is_started
+        next_step = f"Apply `diff` (patch -p1{root}) and restart {started}, then {door.call('run_smoke')}."
     elif proposal.changes_model:
         next_step = door.say("Apply `diff`, restart the engine with `command`, then {call:run_smoke}.")
     else:

@@ -102,7 +102,8 @@ def test_a_wrong_parser_is_mended_with_one_restart_of_the_worker(lab, tmp_path):
     with lab.dynamo_front_end() as front_end, Rig(tmp_path) as rig:
         with agent_beside() as agent, pytest.raises(ToolRefused, match="has no worker"):
             agent.call("render_client_config", url=front_end.url, client="codex")
-        command = lab.dynamo_worker_command(front_end, *WRONG)
+        # The rig ends the restarted worker only if its command names the rig's folder.
+        command = lab.dynamo_worker_command(front_end, *WRONG, "--dump-config-to", str(tmp_path / "config.json"))
         rig.url = front_end.url
         rig.configure(rig.write("profiles/llm.env", f'CMD="{shlex.join(command.argv)}"\n'), manager="process")
         rig.spawn(command.argv, env=command.environ, stderr=subprocess.DEVNULL)

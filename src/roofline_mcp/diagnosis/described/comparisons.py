@@ -6,7 +6,7 @@ import re
 
 from roofline_mcp.catalog import programs
 from roofline_mcp.catalog.clients import known_clients
-from roofline_mcp.catalog.engines import known_engines, title_of
+from roofline_mcp.catalog.engines import known_engine, known_engines, title_of
 from roofline_mcp.diagnosis.described.prose import Outcome, outcome_of
 from roofline_mcp.observations import Facts
 from roofline_mcp.recording.recording import Stack
@@ -20,9 +20,10 @@ def compared_programs(text: str, stack: Stack) -> Facts:
     own_client = known_clients().get(stack.client or "")
     engine = title_of(stack.engine) if stack.engine else stack.other_engine
     client = own_client.title if own_client else stack.other_client
+    inside = [title_of(each) for each in known_engine(stack.engine).command.runs_engines] if stack.engine else []
     for title, outcome in _outcomes(lowered, "engines", besides=engine):
         # Nobody brings up a second engine without a word against it, unless that one did better.
-        if outcome in ("works", "unsaid"):
+        if outcome == "works" or (outcome == "unsaid" and title not in inside):
             facts["other_engine_works"] = f"The report sets {title} against the failing engine."
     for title, outcome in _outcomes(lowered, "clients", besides=client):
         if outcome == "works":

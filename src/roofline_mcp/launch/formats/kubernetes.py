@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
 from roofline_mcp.errors import BadInput
@@ -48,7 +49,9 @@ def _read_container(owner: Node, config_maps: list[Node], sources: Sources, plac
     if not (place.node["command"] or place.node["args"]):
         return None
     pod = place.lineage[2 if place.is_item else 1]
-    return _container(owner, pod.node, place.node, _config_maps(config_maps, owner), sources)
+    container = _container(owner, pod.node, place.node, _config_maps(config_maps, owner), sources)
+    # An operator hands on the variables of the service and of the whole object.
+    return replace(container, environ={**pod.environ, **container.environ})
 
 
 def _config_maps(objects: list[Node], owner: Node) -> ConfigMaps:

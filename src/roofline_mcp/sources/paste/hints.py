@@ -6,7 +6,14 @@ from dataclasses import dataclass, replace
 
 from roofline_mcp.catalog import programs
 from roofline_mcp.catalog.clients import known_clients
-from roofline_mcp.catalog.engines import engines_by_rank, known_engine, known_engines, known_front_ends, python_engines
+from roofline_mcp.catalog.engines import (
+    engines_by_rank,
+    known_engine,
+    known_engines,
+    known_front_ends,
+    python_engines,
+    title_of,
+)
 from roofline_mcp.catalog.families import family_for_name
 from roofline_mcp.catalog.location import read_resource
 from roofline_mcp.catalog.programs import ANY_AGENT
@@ -15,6 +22,7 @@ from roofline_mcp.diagnosis.described.releases import find_releases, newest
 from roofline_mcp.diagnosis.described.signs import marked_facts
 from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.engines.server import ServerFacts
+from roofline_mcp.engines.workers import foreign_parsers_in
 from roofline_mcp.launch.definition import read_command_line
 from roofline_mcp.models.detect import detect_name
 from roofline_mcp.observations import Facts
@@ -59,6 +67,10 @@ def read_stack(hints: Hints, text: str) -> Stack:
     if command and command.engine != engine:
         command = None
     model = model or (command and command.model) or _model_in(text) or ""
+    if engine and (setting := foreign_parsers_in(engine, f"{typed_command}\n{text}")):
+        # Neither its own flags nor the other engine's whole command would be right there.
+        other_engine = f"{title_of(engine)}'s front end with `{setting}`"
+        engine = command = None
     client, other_client = _client_meant(typed_client, text)
     facts = None if command and command.tool_parser else _parsers_in(f"{typed_command}\n{text}", engine)
     if front_end := _front_end_in(f"{typed_engine}\n{typed_command}\n{text}", engine):
@@ -182,6 +194,8 @@ def _is_set(name: str | None, argument: str, text: str) -> bool | None:
 def _parser_in(kind: Kind, text: str, engine: Engine | None) -> str | None:
     option = known_engine(engine).options.get(f"{kind}_parser") if engine else None
     keys = option.key[-1:] if option else ()
+    for flag in _look_alikes(kind, engine) if engine else ():
+        text = text.replace(flag, " ")
     flag = f"(?:{'|'.join((f'{_FLAG_NAMES[kind]}[-_ ]parser', *keys))})"
     refusals = (
         rf"{flag}(?:: (?:invalid choice: )?'?| ')({_TYPED_NAME})(?:'| \(| was removed)",
@@ -202,6 +216,12 @@ def _parser_in(kind: Kind, text: str, engine: Engine | None) -> str | None:
     )
     known = _parser_names(kind, engine) - {"auto", "json"}
     return next((name for found in mentions if (name := found[1] or found[2]) in known), None)
+
+
+def _look_alikes(kind: Kind, engine: Engine) -> list[str]:
+    """Flags that name such a parser elsewhere, and that have another job or none in this engine."""
+    others = (option for option in known_engine(engine).options.values() if option.name != f"{kind}_parser")
+    return [flag for each in others for flag in each.spellings if re.fullmatch(f"--{_FLAG_NAMES[kind]}-parser", flag)]
 
 
 def _parser_names(kind: Kind, engine: Engine | None) -> frozenset[str]:
