@@ -7,9 +7,11 @@ import pytest
 
 from roofline_mcp.catalog.signatures import find_signatures
 from roofline_mcp.diagnosis.described.comparisons import compared_programs
+from roofline_mcp.diagnosis.parsers import is_foreign
 from roofline_mcp.engines.identify import identify
 from roofline_mcp.engines.programs import engine_of_image
 from roofline_mcp.errors import RooflineError
+from roofline_mcp.models.detect import detect_name
 from roofline_mcp.operations import render_launch_flags
 from roofline_mcp.operations.dispatch import call_tool
 from roofline_mcp.policy import Endpoint
@@ -182,6 +184,20 @@ async def test_the_tool_parser_of_a_workers_engine_is_none(caller):
     )
     assert finding["cause"] == "tool_parser_missing"
     assert f"{TOOL} hermes" in finding["fix"]
+
+
+async def test_a_parser_of_the_second_generation_is_named_with_its_switch(caller):
+    command = f"python3 -m dynamo.vllm --model /w/Qwen3-32B {TOOL} qwen3"
+    finding = await explained(caller, f"{command}\n{AS_TEXT}")
+    warnings = (await call_tool("render_launch_flags", {"command": command}, caller)).fields["warnings"]
+    assert (finding["cause"], finding["confidence"]) == ("tool_parser_wrong", "medium")
+    assert all("DYN_PARSER_VERSION=2" in " ".join(each) for each in (finding["evidence"], warnings))
+
+
+@pytest.mark.parametrize(("engine", "is_told_apart"), [("dynamo", False), ("ollama", True), (None, True)])
+def test_what_its_parsers_take_for_one_format_stays_two_elsewhere(engine, is_told_apart):
+    stack = Stack(engine=engine, detection=detect_name("Qwen3-32B"))
+    assert is_foreign("llama3_json", stack) == is_told_apart
 
 
 async def test_with_the_right_parser_the_front_end_is_restarted_before_any_upgrade(caller):

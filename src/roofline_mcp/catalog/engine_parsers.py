@@ -70,6 +70,7 @@ class Parsers:
     reasoning: Mapping[str, Readers] = field(default_factory=dict)
     described_by_tokenizer: str | None = None
     parses_nothing: str | None = None
+    dormant: Sequence[str] = ()
     auto_since: str | None = None
     is_auto_by_default: bool = False
     picks: Mapping[Kind, Sequence[Pick]] = field(default_factory=dict)

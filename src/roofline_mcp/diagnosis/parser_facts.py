@@ -115,6 +115,8 @@ def _tool_fit(parsers: ParserEvidence, registry: Registry, stack: Stack) -> Fact
         facts["parser_cannot_read_output"] = (
             f"The call is in the {_title(written)} format, which {shown} does not read."
         )
+    elif written and name in registry.parsers.dormant:
+        facts["parser_cannot_read_output"] = f"The tool parser {shown} {registry.parsers.advice['dormant']}."
     preferred = parsers.suitable and parsers.suitable.tool.best
     if "parser_suits_model" in facts and preferred and preferred != name:
         facts["parser_second_choice"] = f"The documented parser for this model is `{preferred}`, not {shown}."

@@ -127,7 +127,9 @@ def is_foreign(written: str, stack: Stack) -> bool:
     if own is None or own == written:
         return False
     names_parsers = stack.engine and known_engine(stack.engine).parsers.chosen == "named"
-    engines = [stack.engine] if stack.engine and names_parsers else get_args(Engine)
+    # The parsers of a front end for several engines also take formats that are not alike.
+    strict = [engine for engine in get_args(Engine) if not known_engine(engine).command.runs_engines]
+    engines = [stack.engine] if stack.engine and names_parsers else strict
     one, other = formats.call_format(written), formats.call_format(own)
     return all(set(one.readers(engine).all).isdisjoint(other.readers(engine).all) for engine in engines)
 

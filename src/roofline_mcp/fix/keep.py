@@ -34,6 +34,9 @@ def kept_or_replaced(fix: Fix, kind: Kind, name: str, model: Detection, command:
         return fix.warning(f"{shown} was measured to fail most of this model's calls in {registry.title}.")
     if _reads_the_model(fix, kind, name, model):
         return _kept(fix, kind, name)
+    if kind == "tool" and name in registry.parsers.dormant:
+        dormant = registry.parsers.advice["dormant"]
+        return _kept(fix, kind, name).warning(f"{shown} {dormant}. Without that, give `tool_parser` as {ours}.")
     if doubt := _reason_to_keep(fix, kind, name, model, command):
         return _kept(fix, kind, name).warning(
             f"{shown} stays, because {doubt}. If it fails, give `{kind}_parser` as {ours}."
