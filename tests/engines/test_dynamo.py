@@ -138,6 +138,12 @@ async def test_a_format_that_it_cannot_read_leads_to_the_engines_own_parsers(cal
     assert "--dyn-chat-processor" in json.dumps(outcome.fields)
 
 
+async def test_no_restart_is_advised_for_a_reasoning_parser_alone(caller):
+    command = "python3 -m dynamo.vllm --model /w/GLM-4.5-Air"
+    result = (await call_tool("render_launch_flags", {"command": command}, caller)).fields
+    assert "--dyn-chat-processor" in result["next_step"]
+
+
 async def test_a_release_that_lacks_the_parser_is_told_the_first_that_has_it(caller):
     command = f"docker run nvcr.io/nvidia/ai-dynamo/vllm-runtime:0.7.0 python3 -m dynamo.vllm --model {CODER}"
     result = (await call_tool("render_launch_flags", {"command": command}, caller)).fields

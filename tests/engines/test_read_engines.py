@@ -19,9 +19,11 @@ from roofline_mcp.engines.arguments import read_command
 from roofline_mcp.engines.identify import identify
 from roofline_mcp.errors import Unreachable
 from roofline_mcp.fix.recommend import recommend
+from roofline_mcp.fix.smoke_words import next_step
 from roofline_mcp.models.detect import detect_name
 from roofline_mcp.observations import Observation, Symptom
 from roofline_mcp.operations import diagnose_backend, explain_failure, recommend_parsers, render_client_config
+from roofline_mcp.recording.report import load_report
 from roofline_mcp.sources.tap.stack import learn_stack
 from roofline_mcp.wire.client import Http
 from tests.support import read_engines
@@ -289,3 +291,12 @@ def test_an_app_counts_only_while_it_listens_on_its_default_port(monkeypatch, is
             process.stdout.readline()
             engine = found(process.pid)
     assert (engine and engine.url) == (f"http://127.0.0.1:{port}" if is_serving else None)
+
+
+async def test_a_doubtful_finding_with_flags_does_not_send_doctor_for_itself(caller):
+    result = await doctor(caller, read_engines.tabbyapi(TEMPLATE, fault=FAULT))
+    report = load_report(caller.store, result.report_id)
+    report.findings = [report.findings[0].model_copy(update={"confidence": "low", "flags": ["--tool-format", "x"]})]
+    assert "diagnose_backend" not in next_step(report)
+    report.findings[0].confidence = "medium"
+    assert "diagnose_backend" in next_step(report)

@@ -52,6 +52,9 @@ def _for_the_findings(report: Report) -> str:
     first = report.findings[0]
     if first.cause == "replicas_differ":
         return "Find the odd replica as the first finding says, and leave the others alone. Then {call:run_smoke}."
+    if first.flags and first.confidence == "low":
+        # `diagnose_backend` makes no change on so little evidence.
+        return "Compare the launch with the first finding's flags, and restart with them only if it lacks them."
     if first.flags:
         return (
             "{Call:diagnose_backend} for a proven change to the launch file, or restart with the first finding's flags."

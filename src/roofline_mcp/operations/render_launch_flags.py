@@ -160,7 +160,9 @@ def _outcome(fix: Fix, proposal: Proposal, launch: Launch | None, door: Door, *,
         return no_flags, door.say("See `warnings`, then {call:run_smoke}.")
     if fix.no_chat and not words:
         return fix.no_chat, door.say("If it does chat, name {option:tool_parser}.")
-    if fix.call_format and fix.needs and not (words or fix.candidates["tool"]):
+    # A reasoning parser alone is not worth a restart.
+    is_only_thinking = fix.parser("reasoning") and not (fix.parser("tool") or (launch and launch.command.tool_parser))
+    if fix.call_format and fix.needs and not fix.candidates["tool"] and (is_only_thinking or not words):
         return f"{release} has no tool parser that is known to read this model.", fix.needs[0]
     if not is_known and not proposal.changes_command:
         next_step = door.say("Give `model` as the model's folder or template file, or name {option:tool_parser}.")
