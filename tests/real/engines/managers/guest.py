@@ -34,10 +34,13 @@ sync
 systemctl poweroff --force --force
 """
 # Before each command, `docker` starts its plugin once more to ask what it is. A start is slow in the guest.
+# A shell would set PWD anew, which Compose files use. Every Debian has Perl.
 _COMPOSE_PLUGIN = """\
-#!/bin/sh
-[ "$1" = {question} ] || exec {compose} "$@"
-printf %s {answer}
+#!/usr/bin/perl
+$ARGV[0] eq '{question}' or exec q({compose}), @ARGV;
+print <<'END';
+{answer}
+END
 """
 
 
@@ -71,7 +74,7 @@ def pytest_in_guest(*arguments):
 def _plugin(compose):
     question = "docker-cli-plugin-metadata"
     answer = subprocess.run([compose, question], check=True, stdout=subprocess.PIPE, text=True).stdout
-    return _COMPOSE_PLUGIN.format(question=question, compose=shlex.quote(str(compose)), answer=shlex.quote(answer))
+    return _COMPOSE_PLUGIN.format(question=question, compose=compose, answer=answer)
 
 
 def _boot(packages, share):
