@@ -10,7 +10,7 @@ import anyio.to_thread
 
 from roofline_mcp.concurrency import both
 from roofline_mcp.engines.processes import engine_at
-from roofline_mcp.engines.server import Server, documents, first_choices, text_from_token_texts
+from roofline_mcp.engines.server import Server, documents, first_choices_in, text_from_token_texts
 from roofline_mcp.errors import Loading
 from roofline_mcp.json_values import Json, count_at, list_at, parse_json, text_at
 from roofline_mcp.wire.client import Exchange
@@ -66,7 +66,9 @@ class Dynamo(Server):
         return {"logprobs": True, "top_logprobs": 0}
 
     async def raw_output(self, exchange: Exchange) -> str | None:
+        chunks = documents(exchange)
+        choices = first_choices_in(chunks)
         # Before 1.5.0, and with some parsers since, it lists only the tokens that no parser held back.
-        listed = sum(len(list_at(choice, "logprobs", "content")) for choice in first_choices(exchange))
-        counted = max((count_at(each, "usage", "completion_tokens") or 0 for each in documents(exchange)), default=0)
-        return text_from_token_texts(exchange) if counted and listed >= counted - _END_OF_TURN else None
+        listed = sum(len(list_at(choice, "logprobs", "content")) for choice in choices)
+        counted = max((count_at(each, "usage", "completion_tokens") or 0 for each in chunks), default=0)
+        return text_from_token_texts(choices) if counted and listed >= counted - _END_OF_TURN else None

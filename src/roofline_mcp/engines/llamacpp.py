@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from roofline_mcp.concurrency import both
 from roofline_mcp.engines.arguments import read_command
-from roofline_mcp.engines.server import Server, text_from_logprobs
+from roofline_mcp.engines.server import Server, first_choices, text_from_logprobs
 from roofline_mcp.engines.status import raise_if_not_ready
 from roofline_mcp.json_values import Json, at, count_at, list_at, text_at
 from roofline_mcp.wire.client import Exchange, Http
@@ -56,7 +56,7 @@ class LlamaCpp(Server):
         return {} if streamed else {"logprobs": True, "top_logprobs": 1}
 
     async def raw_output(self, exchange: Exchange) -> str | None:
-        return text_from_logprobs(exchange)
+        return text_from_logprobs(first_choices(exchange))
 
     async def _render(self, fields: Json) -> str | None:
         route = f"/apply-template?{_DO_NOT_LOAD}" if self.is_router else "/apply-template"

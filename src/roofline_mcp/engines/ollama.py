@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 from roofline_mcp.concurrency import Memo, gather
-from roofline_mcp.engines.server import Server, text_from_token_texts
+from roofline_mcp.engines.server import Server, first_choices, text_from_token_texts
 from roofline_mcp.hashes import sha256_of
 from roofline_mcp.json_values import Json, at, count_at, list_at, parse_json, text_at
 from roofline_mcp.wire.client import Exchange
@@ -56,7 +56,7 @@ class Ollama(Server):
         return {} if streamed or self.facts.chat_template else {"logprobs": True}
 
     async def raw_output(self, exchange: Exchange) -> str | None:
-        return text_from_token_texts(exchange)
+        return text_from_token_texts(first_choices(exchange))
 
     async def _render(self, fields: Json) -> str | None:
         native = {

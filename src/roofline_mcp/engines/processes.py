@@ -15,11 +15,11 @@ import psutil
 
 from roofline_mcp import urls
 from roofline_mcp.catalog.engines import known_engine, known_engines
-from roofline_mcp.engines.arguments import EngineCommand, Values, read_command, scan
+from roofline_mcp.engines.arguments import EngineCommand, Values, describe, read_command, scan
 from roofline_mcp.engines.ini import standing_values
 from roofline_mcp.engines.programs import find_program, is_common_script, program_name, with_script_in
 from roofline_mcp.engines.secrets import secrets_of
-from roofline_mcp.engines.workers import is_sole_worker, may_meet, read_front_end
+from roofline_mcp.engines.workers import find_front_end, is_sole_worker, may_meet
 from roofline_mcp.errors import BadInput
 from roofline_mcp.text import remember_secret
 from roofline_mcp.vocabulary import Engine
@@ -114,11 +114,11 @@ def _at_their_front_ends(
 
 def _front_ends_of(worker: EngineCommand, table: Mapping[int, Argv]) -> Iterator[tuple[psutil.Process, EngineCommand]]:
     for pid, argv in table.items():
-        if _is_python(argv):
+        if _is_python(argv) and (program := find_front_end(worker.engine, argv)):
             with contextlib.suppress(psutil.Error):
                 process = psutil.Process(pid)
-                front_end = read_front_end(worker.engine, argv, _environ(process))
-                if front_end and may_meet(front_end, worker):
+                front_end = describe(program, argv, _environ(process))
+                if may_meet(front_end, worker):
                     yield process, front_end
 
 

@@ -200,7 +200,11 @@ def documents(exchange: Exchange) -> list[Any]:
 
 
 def first_choices(exchange: Exchange) -> list[Any]:
-    return [choice for document in documents(exchange) if (choice := at(document, "choices", 0))]
+    return first_choices_in(documents(exchange))
+
+
+def first_choices_in(documents: Sequence[Any]) -> list[Any]:
+    return [choice for document in documents if (choice := at(document, "choices", 0))]
 
 
 def generated_ids(exchange: Exchange, name: str) -> list[int]:
@@ -211,21 +215,20 @@ def generated_ids(exchange: Exchange, name: str) -> list[int]:
     return ids[:-1] if ended_by_itself else ids
 
 
-def text_from_logprobs(exchange: Exchange) -> str | None:
-    tokens = [token for choice in first_choices(exchange) for token in list_at(choice, "logprobs", "content")]
+def text_from_logprobs(choices: Sequence[Any]) -> str | None:
+    tokens = [token for choice in choices for token in list_at(choice, "logprobs", "content")]
     if not tokens:
         return None
     # One character can span several tokens, so join their bytes before decoding.
     return b"".join(_token_bytes(token) for token in tokens).decode("utf-8", "replace")
 
 
-def text_from_token_texts(exchange: Exchange) -> str | None:
+def text_from_token_texts(choices: Sequence[Any]) -> str | None:
     """For logprobs that have U+FFFD in place of each part of a character that spans tokens, in `bytes` too.
 
     That would pass for damage to a call's values, but still shows why no call came back.
     """
-    text = text_from_logprobs(exchange)
-    choices = first_choices(exchange)
+    text = text_from_logprobs(choices)
     has_calls = any(list_at(choice, part, "tool_calls") for choice in choices for part in ("message", "delta"))
     return None if text and has_calls and "\N{REPLACEMENT CHARACTER}" in text else text
 

@@ -1,18 +1,18 @@
 """An engine whose workers and front end are started apart: which of them belong together."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from roofline_mcp.catalog.engines import known_engine, python_engines
-from roofline_mcp.engines.arguments import EngineCommand, describe
+from roofline_mcp.engines.arguments import EngineCommand
 from roofline_mcp.engines.programs import Program
 from roofline_mcp.vocabulary import Engine
 
 
-def read_front_end(engine: Engine, argv: Sequence[str], environ: Mapping[str, str]) -> EngineCommand | None:
-    """None unless the command starts the front end of this engine's workers."""
+def find_front_end(engine: Engine, argv: Sequence[str]) -> Program | None:
+    """The front end of this engine's workers, if the command starts it."""
     module = known_engine(engine).command.worker_of
-    return describe(Program(engine, argv.index(module) + 1), argv, environ) if module and module in argv else None
+    return Program(engine, argv.index(module) + 1) if module and module in argv else None
 
 
 def may_meet(front_end: EngineCommand, worker: EngineCommand) -> bool:
